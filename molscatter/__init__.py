@@ -1,0 +1,28 @@
+"""Molecular energies in milliseconds, learned from DFT with solid-harmonic scattering."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from molscatter.errors import MolscatterError
+    from molscatter.features.transformer import Scattering
+    from molscatter.models.calculator import Calculator
+    from molscatter.models.saved import load_model
+    from molscatter.storage.dataset import open_dataset
+
+__all__ = ["Calculator", "MolscatterError", "Scattering", "load_model", "open_dataset"]
+
+# Imported on first use: torch, xarray and scikit-learn take a second each.
+_HOMES = {
+    "Calculator": "models.calculator",
+    "MolscatterError": "errors",
+    "Scattering": "features.transformer",
+    "load_model": "models.saved",
+    "open_dataset": "storage.dataset",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'molscatter' has no attribute {name!r}")
+    return getattr(import_module(f"molscatter.{_HOMES[name]}"), name)

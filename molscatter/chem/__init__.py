@@ -1,0 +1,1 @@
+"""Molecules in and out, generation and DFT."""

@@ -1,0 +1,26 @@
+"""The command line. Each command imports what it needs when it runs, so `--help` stays fast."""
+
+import sys
+
+import typer
+
+from molscatter.errors import MolscatterError
+
+app = typer.Typer(
+    help="Molecular energies in milliseconds, learned from DFT with solid-harmonic scattering.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    """The one place where errors become messages."""
+    try:
+        app()
+    except (MolscatterError, OSError) as error:
+        from molscatter.progress import say
+
+        say(f"error: {error}")
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""Regressors, model selection, saved models and the ASE calculator."""

@@ -1,0 +1,1 @@
+"""The steps of the pipeline, as plain functions that compute what a store lacks."""

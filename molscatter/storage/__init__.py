@@ -1,0 +1,1 @@
+"""The store: immutable zarr segments."""
