@@ -1,0 +1,103 @@
+"""From a bond graph to a relaxed 3D geometry."""
+
+import numpy as np
+from numpy.typing import NDArray
+from rdkit import Chem, rdBase
+from rdkit.Chem import rdDistGeom, rdForceFieldHelpers
+from rdkit.ForceField.rdForceField import ForceField
+
+from molscatter.errors import MolscatterError
+from molscatter.geometry import check_geometry
+from molscatter.molecule import UNSTATED, Molecule
+
+MAX_EMBEDDED_ATOMS = 500  # in one fragment; distance geometry costs the cube of it
+FRAGMENT_GAP = 3.0  # Å
+
+# RDKit's own limit of ten tries per atom is what makes cages fail slowly. A few tries at each of
+# these get further, and unlike a time-out they end the same way on every machine.
+TRIES = 4
+STRATEGIES: tuple[dict[str, bool], ...] = (
+    {},
+    {"useRandomCoords": True},  # long chains and macrocycles
+    {"useRandomCoords": True, "useBasicKnowledge": False, "useExpTorsionAnglePrefs": False},
+)
+
+
+def embed(graph: Chem.Mol, seed: int = 0) -> Molecule:
+    """One conformer of the sanitized `graph`, relaxed by MMFF94, or by UFF where that cannot.
+
+    Atoms keep their order, with added hydrogens last, and any coordinates in `graph` are ignored.
+    Raises `MolscatterError` with the cause; the caller adds which molecule it is.
+    """
+    with rdBase.BlockLogs():
+        full = Chem.AddHs(graph)
+        smiles = Chem.MolToSmiles(Chem.RemoveHs(full))
+        members: list[tuple[int, ...]] = []
+        fragments = Chem.GetMolFrags(full, asMols=True, fragsMolAtomMapping=members)
+        positions, origins, edge = np.zeros((full.GetNumAtoms(), 3)), {"mmff94"}, 0.0
+        for fragment, atoms in zip(fragments, members, strict=True):
+            block, origin = _relaxed(fragment, seed)
+            block[:, 0] += edge - block[:, 0].min()
+            edge = block[:, 0].max() + FRAGMENT_GAP
+            positions[list(atoms)] = block
+            origins.add(origin)
+    molecule = Molecule(
+        np.array([atom.GetAtomicNum() for atom in full.GetAtoms()]),
+        positions,
+        charge=Chem.GetFormalCharge(full),
+        multiplicity=_multiplicity(full),
+        smiles=smiles,
+        geometry="uff" if "uff" in origins else "mmff94",
+    )
+    check_geometry(molecule)
+    return molecule
+
+
+def force_field(conformer: Chem.Mol) -> tuple[ForceField, str]:
+    """The best force field that covers every atom, and its name."""
+    # MMFF94 rewrites aromaticity flags as it assigns types, so it reads a copy.
+    properties = rdForceFieldHelpers.MMFFGetMoleculeProperties(Chem.Mol(conformer))
+    # A multiple bond missing from its tables gets a single bond's length: 1.41 Å in CO2.
+    if properties and all(
+        properties.GetMMFFBondStretchParams(conformer, bond.GetBeginAtomIdx(), bond.GetEndAtomIdx())
+        for bond in conformer.GetBonds()
+        if bond.GetBondTypeAsDouble() >= 2
+    ):
+        return rdForceFieldHelpers.MMFFGetMoleculeForceField(conformer, properties), "mmff94"
+    if rdForceFieldHelpers.UFFHasAllMoleculeParams(conformer):
+        return rdForceFieldHelpers.UFFGetMoleculeForceField(conformer), "uff"
+    raise MolscatterError("neither MMFF94 nor UFF covers its atoms; give 3D coordinates")
+
+
+def _relaxed(fragment: Chem.Mol, seed: int) -> tuple[NDArray[np.float64], str]:
+    if (count := fragment.GetNumAtoms()) == 1:
+        return np.zeros((1, 3)), "mmff94"
+    if count > MAX_EMBEDDED_ATOMS:
+        raise MolscatterError(
+            f"it has {count} atoms, and geometries are built for up to {MAX_EMBEDDED_ATOMS}; "
+            "give 3D coordinates"
+        )
+    for strategy in STRATEGIES:
+        parameters = rdDistGeom.ETKDGv3()
+        parameters.randomSeed, parameters.maxIterations = 1 + seed % (2**31 - 1), TRIES
+        for name, value in strategy.items():
+            setattr(parameters, name, value)
+        try:
+            if rdDistGeom.EmbedMolecule(fragment, parameters) < 0:
+                continue
+            field, origin = force_field(fragment)
+            field.Minimize(maxIts=2000)
+        except RuntimeError:  # how RDKit reports a line search that went astray
+            continue
+        positions = fragment.GetConformer().GetPositions()
+        return positions - positions.mean(axis=0), origin
+    raise MolscatterError("no 3D geometry fits its bonds and stereocentres; give 3D coordinates")
+
+
+def _multiplicity(graph: Chem.Mol) -> int:
+    """A doublet for one radical centre on a light atom; otherwise a drawing does not tell.
+
+    CH2 and CF2 are drawn alike, yet one is a triplet and the other a singlet.
+    """
+    centres = [atom for atom in graph.GetAtoms() for _ in range(atom.GetNumRadicalElectrons())]
+    return 2 if len(centres) == 1 and centres[0].GetAtomicNum() <= 20 else UNSTATED

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from rdkit import Chem
+
+from molscatter.bonds import find_bonds
+from molscatter.chem.embedding import embed
+from molscatter.errors import MolscatterError
+from molscatter.molecule import UNSTATED
+
+
+def from_smiles(smiles, seed=0):
+    return embed(Chem.MolFromSmiles(smiles), seed)
+
+
+@pytest.mark.parametrize(
+    "smiles",
+    [
+        "O=CCC1OC2COC12",
+        "C1=CC2=CC=C1C2",
+        "CC(=O)Oc1ccccc1C(=O)O",
+        "C" * 30,
+        "CB(C)C",
+        "CC(=O)[O-].[Na+].O",
+        "[H][H]",
+    ],
+)
+def test_the_geometry_has_the_bonds_that_were_drawn(smiles):
+    drawn = Chem.AddHs(Chem.MolFromSmiles(smiles)).GetBonds()
+    expected = {tuple(sorted((bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()))) for bond in drawn}
+    assert set(map(tuple, find_bonds(from_smiles(smiles)).tolist())) == expected
+
+
+@pytest.mark.parametrize(("smiles", "length"), [("O=C=O", 1.16), ("N#N", 1.10), ("[N]=O", 1.15)])
+def test_multiple_bonds_that_mmff94_lacks_are_short(smiles, length):
+    first, second = from_smiles(smiles).positions[:2]
+    assert np.linalg.norm(first - second) == pytest.approx(length, abs=0.08)
+
+
+def test_the_seed_fixes_the_conformer():
+    assert from_smiles("CCCCO", 1).id == from_smiles("CCCCO", 1).id != from_smiles("CCCCO", 2).id
+
+
+def test_enantiomers_get_opposite_hands():
+    def hand(smiles):
+        positions = from_smiles(smiles).positions
+        return np.sign(np.linalg.det(positions[[0, 2, 3]] - positions[1]))
+
+    assert hand("F[C@H](Cl)Br") == -hand("F[C@@H](Cl)Br")
+
+
+@pytest.mark.parametrize(
+    ("smiles", "charge", "multiplicity", "geometry"),
+    [
+        ("CCO", 0, UNSTATED, "mmff94"),
+        ("C[NH3+]", 1, UNSTATED, "mmff94"),
+        ("C[CH2]", 0, 2, "mmff94"),
+        ("[C]", 0, UNSTATED, "mmff94"),
+        ("CB(C)C", 0, UNSTATED, "uff"),
+    ],
+)
+def test_charge_spin_and_origin(smiles, charge, multiplicity, geometry):
+    molecule = from_smiles(smiles)
+    assert molecule.smiles == Chem.CanonSmiles(smiles)
+    assert (molecule.charge, molecule.multiplicity) == (charge, multiplicity)
+    assert molecule.geometry == geometry
+
+
+@pytest.mark.parametrize(
+    ("smiles", "cause"),
+    [("C" * 200, "602 atoms"), ("Cl[Pt](Cl)(N)N", "UFF"), ("C.*", "element")],
+)
+def test_what_cannot_be_built_is_refused_with_its_cause(smiles, cause):
+    with pytest.raises(MolscatterError, match=cause):
+        from_smiles(smiles)
