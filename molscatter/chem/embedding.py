@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rdkit import Chem, rdBase
 from rdkit.Chem import rdDistGeom, rdForceFieldHelpers
-from rdkit.ForceField.rdForceField import ForceField
+from rdkit.ForceField.rdForceField import ForceField, MMFFMolProperties
 
 from molscatter.errors import MolscatterError
 from molscatter.geometry import check_geometry
@@ -55,18 +55,23 @@ def embed(graph: Chem.Mol, seed: int = 0) -> Molecule:
 
 def force_field(conformer: Chem.Mol) -> tuple[ForceField, str]:
     """The best force field that covers every atom, and its name."""
-    # MMFF94 rewrites aromaticity flags as it assigns types, so it reads a copy.
-    properties = rdForceFieldHelpers.MMFFGetMoleculeProperties(Chem.Mol(conformer))
-    # A multiple bond missing from its tables gets a single bond's length: 1.41 Å in CO2.
-    if properties and all(
-        properties.GetMMFFBondStretchParams(conformer, bond.GetBeginAtomIdx(), bond.GetEndAtomIdx())
-        for bond in conformer.GetBonds()
-        if bond.GetBondTypeAsDouble() >= 2
-    ):
+    properties = rdForceFieldHelpers.MMFFGetMoleculeProperties(conformer)
+    if properties and not any(_is_too_long(bond, properties) for bond in conformer.GetBonds()):
         return rdForceFieldHelpers.MMFFGetMoleculeForceField(conformer, properties), "mmff94"
+    Chem.SanitizeMol(conformer)  # MMFF94 has put its own aromaticity in
     if rdForceFieldHelpers.UFFHasAllMoleculeParams(conformer):
         return rdForceFieldHelpers.UFFGetMoleculeForceField(conformer), "uff"
     raise MolscatterError("neither MMFF94 nor UFF covers its atoms; give 3D coordinates")
+
+
+def _is_too_long(bond: Chem.Bond, properties: MMFFMolProperties) -> bool:
+    """MMFF94 takes some multiple bonds for single ones: 1.46 Å in N2, 1.41 Å in CO2."""
+    if bond.GetBondTypeAsDouble() < 2:
+        return False
+    ends = bond.GetOwningMol(), bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()
+    mmff = properties.GetMMFFBondStretchParams(*ends)
+    uff = rdForceFieldHelpers.GetUFFBondStretchParams(*ends)
+    return bool(uff) and (not mmff or mmff[-1] > uff[-1] + 0.12)
 
 
 def _relaxed(fragment: Chem.Mol, seed: int) -> tuple[NDArray[np.float64], str]:
