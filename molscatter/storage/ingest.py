@@ -1,0 +1,183 @@
+"""Turning molecules and their values into the rows that the tables lack."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from molscatter.bonds import find_bonds, graph_key
+from molscatter.errors import MolscatterError
+from molscatter.molecule import Molecule
+from molscatter.storage.properties import find_source, new_source, property_code
+from molscatter.storage.records import Added, Conflict, Label
+from molscatter.storage.segment import Arrays
+from molscatter.storage.snapshot import ABSENT, Ids, row_keys
+from molscatter.storage.transaction import Transaction, now
+
+BATCH_ATOMS = 2**18
+SAME_VALUE = 1e-9  # relative
+
+
+def text(strings: Iterable[str]) -> NDArray[np.str_]:
+    # Python keeps the bytes of a file name that are not UTF-8 as surrogates, which zarr refuses.
+    return np.array([s.encode(errors="backslashreplace").decode() for s in strings], "T")
+
+
+def portable(arrays: Arrays) -> Arrays:
+    """With text in the one string type that zarr specifies."""
+    plain = {name: np.asarray(array) for name, array in arrays.items()}
+    return {name: a.astype("T") if a.dtype.kind in "UO" else a for name, a in plain.items()}
+
+
+def new_rows(draft: Transaction, table: str, ids: ArrayLike, codes: ArrayLike = 0) -> Ids:
+    """The positions of the ids that the table lacks, without repeats, in order."""
+    first = np.sort(np.unique(row_keys(ids, codes), return_index=True)[1])
+    return first[draft.find(table, ids, codes)[first] == ABSENT]
+
+
+def batches(molecules: Iterable[Molecule]) -> Iterator[list[Molecule]]:
+    batch, atoms = [], 0
+    for molecule in molecules:
+        batch.append(molecule)
+        if (atoms := atoms + len(molecule.numbers)) >= BATCH_ATOMS:
+            yield batch
+            batch, atoms = [], 0
+    if batch:
+        yield batch
+
+
+def append_molecules(draft: Transaction, batch: list[Molecule], graphs: Mapping[int, int]) -> int:
+    new = [batch[i] for i in new_rows(draft, "molecules", [m.id for m in batch])]
+    if new:
+        keys = [graphs.get(m.id) or graph_key(m.numbers, find_bonds(m)) for m in new]
+        columns = {
+            "id": np.array([m.id for m in new], np.int64),
+            "graph": np.array(keys, np.int64),
+            "size": np.array([len(m.numbers) for m in new], np.int32),
+            "charge": np.array([m.charge for m in new], np.int32),
+            "multiplicity": np.array([m.multiplicity for m in new], np.int32),
+            "name": text(m.name for m in new),
+            "smiles": text(m.smiles for m in new),
+            "geometry": text(m.geometry for m in new),
+            "numbers": np.concatenate([m.numbers for m in new]).astype(np.uint8),
+            "positions": np.concatenate([m.positions for m in new]),
+        }
+        draft.append("molecules", columns)
+    return len(new)
+
+
+def append_labels(
+    draft: Transaction, source: int, labels: Sequence[Label], units: Mapping[str, str]
+) -> int:
+    """Store the values and forces that the source lacks, and return how many those are."""
+    cells = [(x.id, c, v) for x in labels for c, v in x.values.items() if math.isfinite(v)]
+    columns = dict.fromkeys(column for _, column, _ in cells)
+    code_of = {c: property_code(draft.state, source, c, units.get(c, "")) for c in columns}
+    ids = np.array([id_ for id_, _, _ in cells], np.int64)
+    codes = np.array([code_of[column] for _, column, _ in cells], np.int32)
+    values = np.array([value for _, _, value in cells], np.float64)
+    new = new_rows(draft, "values", ids, codes)
+    draft.append("values", {"id": ids[new], "code": codes[new], "value": values[new]})
+    for code, count in zip(*np.unique(codes[new], return_counts=True), strict=True):
+        draft.state["properties"][code]["count"] += int(count)
+
+    offered = [(x.id, np.asarray(x.forces, np.float64)) for x in labels if x.forces is not None]
+    ids = np.array([id_ for id_, _ in offered], np.int64)
+    if len(fresh := new_rows(draft, "forces", ids, [source])):
+        forces = [offered[i][1] for i in fresh]
+        sizes = draft.column("molecules", "size")[draft.find("molecules", ids[fresh])]
+        if [array.shape for array in forces] != [(size, 3) for size in sizes]:
+            raise MolscatterError("forces must have three components for each atom")
+        codes = np.full(len(fresh), source, np.int32)
+        rows = {"id": ids[fresh], "code": codes, "size": sizes, "forces": np.concatenate(forces)}
+        draft.append("forces", rows)
+    return len(new) + len(fresh)
+
+
+class Import:
+    """One call of `Store.add`, which arrives in batches."""
+
+    def __init__(
+        self, draft: Transaction, files: Sequence[Path], name: str | None, units: Mapping[str, str]
+    ) -> None:
+        self.draft, self.name, self.units = draft, name, units
+        self.files = text(dict.fromkeys(str(Path(file).resolve()) for file in files))
+        self.added = Added()
+        self.source: int | None = None
+        self.continues = False
+        """Whether the source existed before."""
+        self.informative = name is not None
+        """Whether anything came that the store did not have under any source."""
+
+    def add(self, batch: list[Molecule], graphs: Mapping[int, int]) -> None:
+        new = append_molecules(self.draft, batch, graphs)
+        self.added.molecules += new
+        self.added.known += len(batch) - new
+        self.informative |= new > 0
+        if valued := [m for m in batch if m.properties or m.forces is not None]:
+            if self.source is None:
+                self.source = self._open_source()
+                self.added.source = self.draft.state["sources"][self.source]["name"]
+            labels = [Label(m.id, m.properties, m.forces) for m in valued]
+            with_forces = [m.id for m in valued if m.forces is not None]
+            if with_forces and not self.informative:
+                self.informative |= not np.isin(
+                    with_forces, self.draft.column("forces", "id")
+                ).all()
+            before = self.draft.length("values")
+            self.added.values += append_labels(self.draft, self.source, labels, self.units)
+            if new < len(batch):
+                self._compare(valued, before)
+
+    def finish(self) -> Added:
+        # A copy of a file, or an export, must not become a rival source of the same values.
+        if not self.informative and not self.continues:
+            self.draft.abandoned, self.added.values = True, 0
+        return self.added
+
+    def _open_source(self) -> int:
+        """The named source; else the one that holds any of these files; else a new one."""
+        draft, state = self.draft, self.draft.state
+        owners, paths = draft.column("inputs", "id"), draft.column("inputs", "path").tolist()
+        files = dict.fromkeys(self.files.tolist())
+        name = self.name or (None if files else "imported")
+        if name:
+            source = find_source(state, kind="file", key=name)
+        else:
+            source = next((int(o) for o, p in zip(owners, paths, strict=True) if p in files), None)
+        self.continues = source is not None
+        if source is None:
+            name = name or Path(Path(self.files[0].removesuffix(".gz")).name).stem
+            source = new_source(state, name, kind="file", time=now())
+            state["sources"][source]["key"] = self.name or state["sources"][source]["name"]
+        held = {path for owner, path in zip(owners, paths, strict=True) if owner == source}
+        fresh = text(file for file in files if file not in held)
+        draft.append("inputs", {"id": np.full(len(fresh), source), "path": fresh})
+        return source
+
+    def _compare(self, molecules: list[Molecule], before: int) -> None:
+        """Note how the values differ from those of the same name, in this source and in others."""
+        draft, state = self.draft, self.draft.state
+        ids = np.array([m.id for m in molecules], np.int64)
+        for column in dict.fromkeys(column for m in molecules for column in m.properties):
+            offered = np.array([m.properties.get(column, np.nan) for m in molecules], np.float64)
+            given, agreed = np.isfinite(offered), np.zeros(len(ids), bool)
+            differing: dict[bool, dict[int, Conflict]] = {True: {}, False: {}}
+            for code, entry in enumerate(state["properties"]):
+                if entry["column"] != column:
+                    continue
+                rows = draft.find("values", ids, [code])
+                held = np.flatnonzero((rows != ABSENT) & given)
+                stored = draft.take("values", "value", rows[held])
+                same = np.isclose(stored, offered[held], rtol=SAME_VALUE, atol=0)
+                agreed[held[same & (rows[held] < before)]] = True
+                source = state["sources"][entry["source"]]["name"]
+                for i, value in zip(held[~same], stored[~same].tolist(), strict=True):
+                    conflict = Conflict(molecules[i].name, column, source, value, float(offered[i]))
+                    differing[entry["source"] == self.source][i] = conflict
+            own, other = differing[True], differing[False]
+            self.added.conflicts += own.values()
+            self.added.disagreements += [other[i] for i in other if not agreed[i] and i not in own]
+            self.informative |= bool((given & ~agreed).any())

@@ -1,0 +1,125 @@
+"""What goes into the store and comes out of it, besides molecules."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from molscatter.settings import Settings
+from molscatter.storage.segment import Segment
+
+MODEL_FILE = "model"
+
+
+def versions_of(*packages: str) -> dict[str, str]:
+    return {package: version(package) for package in ("molscatter", *packages)}
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """How labels or features are computed."""
+
+    name: str
+    """What users call it: `pbe0/def2-svp`, or a preset's name."""
+    settings: Settings
+    versions: Mapping[str, str] = field(default_factory=versions_of)
+
+
+@dataclass(frozen=True)
+class Label:
+    id: int
+    values: Mapping[str, float]
+    """By property, such as `atomization_energy`. NaN stands for no value."""
+    forces: NDArray[np.float64] | None = None
+    """(atoms, 3), kcal/mol/Å."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    id: int
+    cause: str
+    log: str = ""
+    method: str = ""
+    """The method's name. The store fills it in."""
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """A value that differs from the one stored under the same name for the same molecule."""
+
+    molecule: str
+    """Its name."""
+    column: str
+    source: str
+    """Of the stored value."""
+    stored: float
+    offered: float
+
+
+@dataclass
+class Added:
+    molecules: int = 0
+    """New ones."""
+    known: int = 0
+    """Those that were stored already, or repeated."""
+    values: int = 0
+    source: str = ""
+    conflicts: list[Conflict] = field(default_factory=list)
+    """With the same source. The offered values were refused."""
+    disagreements: list[Conflict] = field(default_factory=list)
+    """With another source. Both values are kept."""
+
+
+@dataclass(frozen=True)
+class Property:
+    """A column of one source, or of several that the user asked to merge."""
+
+    name: str
+    """The shortest spelling that finds it now."""
+    qualified: str
+    """`column@source`, which still finds it when other sources arrive."""
+    column: str
+    unit: str
+    """Empty where unknown."""
+    sources: tuple[str, ...]
+    codes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    key: str
+    name: str
+    settings: dict[str, Any]
+    versions: list[dict[str, Any]]
+    molecules: int
+    width: int
+
+
+@dataclass(frozen=True)
+class Run:
+    """One training run. Its files are read, and checked, on first use."""
+
+    key: str
+    target: str
+    time: str
+    """ISO 8601, UTC."""
+    segment: Segment = field(repr=False, compare=False)
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """Settings, versions, inputs and scores, as they were given."""
+        return self.segment.attributes["record"]
+
+    @cached_property
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return self.segment.read_all()
+
+    @cached_property
+    def model_path(self) -> Path:
+        self.segment.read_file(MODEL_FILE)
+        return self.segment.path / MODEL_FILE
