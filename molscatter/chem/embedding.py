@@ -1,6 +1,7 @@
 """From a bond graph to a relaxed 3D geometry."""
 
 import numpy as np
+from ase.data import covalent_radii
 from numpy.typing import NDArray
 from rdkit import Chem, rdBase
 from rdkit.Chem import rdDistGeom, rdForceFieldHelpers
@@ -68,10 +69,9 @@ def _is_too_long(bond: Chem.Bond, properties: MMFFMolProperties) -> bool:
     """MMFF94 takes some multiple bonds for single ones: 1.46 Å in N2, 1.41 Å in CO2."""
     if bond.GetBondTypeAsDouble() < 2:
         return False
-    ends = bond.GetOwningMol(), bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()
-    mmff = properties.GetMMFFBondStretchParams(*ends)
-    uff = rdForceFieldHelpers.GetUFFBondStretchParams(*ends)
-    return bool(uff) and (not mmff or mmff[-1] > uff[-1] + 0.12)
+    ends = bond.GetBeginAtom(), bond.GetEndAtom()
+    stretch = properties.GetMMFFBondStretchParams(bond.GetOwningMol(), *(a.GetIdx() for a in ends))
+    return not stretch or stretch[-1] > 0.96 * sum(covalent_radii[a.GetAtomicNum()] for a in ends)
 
 
 def _relaxed(fragment: Chem.Mol, seed: int) -> tuple[NDArray[np.float64], str]:
@@ -91,7 +91,7 @@ def _relaxed(fragment: Chem.Mol, seed: int) -> tuple[NDArray[np.float64], str]:
             if rdDistGeom.EmbedMolecule(fragment, parameters) < 0:
                 continue
             field, origin = force_field(fragment)
-            field.Minimize(maxIts=2000)
+            rdForceFieldHelpers.OptimizeMolecule(field, 2000)  # unlike Minimize, it frees the GIL
         except RuntimeError:  # how RDKit reports a line search that went astray
             continue
         positions = fragment.GetConformer().GetPositions()

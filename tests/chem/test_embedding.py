@@ -30,8 +30,8 @@ def test_the_geometry_has_the_bonds_that_were_drawn(smiles):
     assert set(map(tuple, find_bonds(from_smiles(smiles)).tolist())) == expected
 
 
-@pytest.mark.parametrize(("smiles", "length"), [("O=C=O", 1.16), ("N#N", 1.10), ("[N]=O", 1.15)])
-def test_multiple_bonds_that_mmff94_lacks_are_short(smiles, length):
+@pytest.mark.parametrize(("smiles", "length"), [("O=C=O", 1.16), ("N#N", 1.10), ("S=C", 1.61)])
+def test_multiple_bonds_have_their_length(smiles, length):
     first, second = from_smiles(smiles).positions[:2]
     assert np.linalg.norm(first - second) == pytest.approx(length, abs=0.08)
 

@@ -1,0 +1,1 @@
+"""New molecules: bond graphs, the rules that they obey, and their geometries."""

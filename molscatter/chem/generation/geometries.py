@@ -1,0 +1,76 @@
+"""The conformers of one bond graph, and thermal displacements of them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from zlib import crc32
+
+import numpy as np
+from ase import units
+from rdkit import Chem
+
+from molscatter.bonds import find_bonds
+from molscatter.chem.embedding import embed, force_field
+from molscatter.errors import MolscatterError
+from molscatter.molecule import Molecule
+
+TRIES_PER_CONFORMER = 4
+SAME_ENERGY = 0.01  # kcal/mol; closer minima are one conformer, or mirror images
+BOLTZMANN = units.kB / (units.kcal / units.mol)  # kcal/mol/K
+
+# Positions at equilibrium do not depend on the masses, so all are 1. The step resolves a triple
+# bond's period, and a sample forgets the one before it.
+TIME_STEP, FRICTION, STEPS = 0.004, 2.0, 600
+
+
+def conformers(smiles: str, count: int) -> list[Molecule]:
+    """Up to `count` force-field minima of one stereoisomer. They depend on nothing else."""
+    graph, found = Chem.AddHs(Chem.MolFromSmiles(smiles)), {}
+    for attempt in range(count * TRIES_PER_CONFORMER):
+        try:
+            molecule = embed(graph, crc32(f"{smiles} {attempt}".encode()))
+        except MolscatterError:
+            break
+        if not _has_bonds_of(graph, molecule):
+            continue
+        if count == 1:
+            return [molecule]
+        placed = _placed(graph, molecule)
+        energy = force_field(placed)[0].CalcEnergy()
+        if all(abs(energy - other) > SAME_ENERGY for other in found):
+            found[energy] = replace(molecule, smiles=smiles)
+            Chem.AssignStereochemistryFrom3D(graph := _placed(graph, molecule))
+        if len(found) == count:
+            break
+    return list(found.values())
+
+
+def displaced(conformer: Molecule, temperature: float) -> Iterator[Molecule]:
+    """Endless samples of Langevin dynamics in the force field, at `temperature` (K)."""
+    graph = Chem.AddHs(Chem.MolFromSmiles(conformer.smiles))
+    placed = _placed(graph, conformer)  # the field points into it, so it must stay alive
+    field, origin = force_field(placed)
+    random = np.random.default_rng(conformer.id)
+    speed, memory = np.sqrt(BOLTZMANN * temperature), np.exp(-FRICTION * TIME_STEP)
+    positions = conformer.positions.flatten()
+    velocities = random.normal(0, speed, len(positions))
+    while True:
+        for kick in random.normal(0, speed * np.sqrt(1 - memory**2), (STEPS, len(positions))):
+            field.CalcEnergy(coordinates := positions.tolist())  # refreshes its cached distances
+            velocities -= TIME_STEP * np.array(field.CalcGrad(coordinates))
+            damped = memory * velocities + kick
+            positions += TIME_STEP * (velocities + damped) / 2
+            velocities = damped
+        yield replace(conformer, positions=positions, geometry=f"{origin} at {temperature:g} K")
+
+
+def _placed(graph: Chem.Mol, molecule: Molecule) -> Chem.Mol:
+    placed, coordinates = Chem.Mol(graph, quickCopy=True), Chem.Conformer(graph.GetNumAtoms())
+    coordinates.SetPositions(molecule.positions)
+    placed.AddConformer(coordinates)
+    return placed
+
+
+def _has_bonds_of(graph: Chem.Mol, molecule: Molecule) -> bool:
+    """A strained graph can relax into a geometry that anyone would read as another molecule."""
+    drawn = np.argwhere(np.triu(Chem.GetAdjacencyMatrix(graph)))
+    return drawn.tolist() == sorted(find_bonds(molecule).tolist())

@@ -1,0 +1,66 @@
+"""What to generate."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from rdkit import Chem
+
+from molscatter.bonds import graph_key
+from molscatter.chem.generation.geometries import conformers, displaced
+from molscatter.chem.generation.graphs import distinct_smiles
+from molscatter.chem.generation.rules import VALENCES
+from molscatter.errors import MolscatterError, unknown
+from molscatter.molecule import Molecule
+from molscatter.settings import Settings
+
+LIMITS = {
+    "min_heavy": (1, 30),
+    "max_heavy": (1, 30),
+    "conformers": (1, 100),
+    "displaced": (0, 1000),
+    "temperature": (1, 1000),
+}
+
+
+@dataclass(frozen=True)
+class Space(Settings):
+    """A seeded sequence of distinct molecules, and the geometries that each one gets."""
+
+    elements: tuple[str, ...] = ("C", "N", "O")
+    min_heavy: int = 1
+    max_heavy: int = 5
+    seed: int = 0
+    conformers: int = 1
+    displaced: int = 0
+    """Thermally displaced geometries for each conformer."""
+    temperature: float = 300.0
+
+    def __post_init__(self) -> None:
+        elements = sorted({symbol.strip().capitalize() for symbol in self.elements} - {"H", ""})
+        for symbol in elements or [",".join(self.elements)]:
+            if symbol not in VALENCES:
+                raise unknown("heavy element", symbol, VALENCES)
+        object.__setattr__(self, "elements", tuple(elements))
+        object.__setattr__(self, "temperature", float(self.temperature))
+        for name, (least, most) in LIMITS.items():
+            if not least <= (value := getattr(self, name)) <= most:
+                raise MolscatterError(f"{name} is {value}; it must be from {least} to {most}")
+        if self.min_heavy > self.max_heavy:
+            raise MolscatterError(f"min_heavy {self.min_heavy} is above max_heavy {self.max_heavy}")
+
+    def graphs(self) -> Iterator[tuple[str, int]]:
+        """Each molecule's SMILES and graph key, until the space is used up."""
+        sizes = range(self.min_heavy, self.max_heavy + 1)
+        for smiles in distinct_smiles(self.elements, sizes, self.seed):
+            graph = Chem.AddHs(Chem.MolFromSmiles(smiles))
+            numbers = np.array([atom.GetAtomicNum() for atom in graph.GetAtoms()])
+            yield smiles, graph_key(numbers, np.argwhere(np.triu(Chem.GetAdjacencyMatrix(graph))))
+
+    def minima(self, smiles: str) -> list[Molecule]:
+        """Empty where no geometry keeps the graph's bonds."""
+        return conformers(smiles, self.conformers)
+
+    def samples(self, minimum: Molecule) -> list[Molecule]:
+        return list(islice(displaced(minimum, self.temperature), self.displaced))

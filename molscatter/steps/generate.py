@@ -1,0 +1,137 @@
+"""New molecules, until the store holds the count that was asked for."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+from rdkit import rdBase
+
+from molscatter.bonds import graph_keys
+from molscatter.chem.dft import Method
+from molscatter.chem.dft.pool import Pool
+from molscatter.chem.generation.space import Space
+from molscatter.errors import MolscatterError
+from molscatter.molecule import Molecule
+from molscatter.progress import progress_bar, say
+from molscatter.steps import label
+from molscatter.storage.records import Failure
+from molscatter.storage.store import Store
+
+BATCH_GEOMETRIES = 500  # what a kill can cost: seconds with a force field
+RELAXED_PER_WORKER = 4  # and minutes with DFT
+
+Family = tuple[int, list[Molecule]]
+"""A graph's key and its geometries."""
+
+
+@dataclass(frozen=True)
+class Generated:
+    molecules: int
+    geometries: int
+    held: int
+    """Molecules of the same settings that the store had already."""
+    exhausted: bool
+
+    def __str__(self) -> str:
+        text = f"generated {self.molecules} molecules"
+        if self.geometries != self.molecules:
+            text += f" in {self.geometries} geometries"
+        if self.exhausted:
+            return f"{text}; the space is used up: allow more heavy atoms or elements for more"
+        if self.held:
+            text += f"; the store had {self.held} from the same settings and seed"
+        return text
+
+
+def generate(
+    store: Store, space: Space, count: int, method: Method | None = None, workers: int | None = None
+) -> Generated:
+    """Bring the molecules that these settings have made up to `count`, relaxed by `method` if any.
+
+    A graph that the store has from anywhere else is passed over and does not count. Batches land
+    in the sequence's order, so a run that is killed and repeated ends as an unbroken one does.
+    """
+    if count < 1:
+        raise MolscatterError(f"the count is {count}; it must be at least 1")
+    held = made = count_generated(store, space, method)
+    geometries = 0
+    with progress_bar("generating", max(count - held, 0)) as advance:
+        for batch in new_families(store, space, count - held, advance, method, workers):
+            named = {}
+            for key, family in batch:
+                made += 1
+                for index, molecule in enumerate(family, 1):
+                    suffix = f".{index}" if len(family) > 1 else ""
+                    name = f"{_prefix(space, method)}{made}{suffix}"
+                    named[replace(molecule, name=name)] = key
+            geometries += store.add(named, graphs={m.id: key for m, key in named.items()}).molecules
+    return Generated(made - held, geometries, held, exhausted=made < count)
+
+
+def count_generated(store: Store, space: Space, method: Method | None = None) -> int:
+    view = store.frozen()
+    if not len(view):
+        return 0
+    own = np.strings.startswith(view.column("name"), _prefix(space, method))
+    return len(np.unique(view.column("graph")[own]))
+
+
+def new_families(
+    store: Store,
+    space: Space,
+    count: int,
+    advance: Callable[[int], None],
+    method: Method | None = None,
+    workers: int | None = None,
+) -> Iterator[list[Family]]:
+    """In batches, the first `count` graphs of `space` that the store lacks. Stores nothing."""
+    known = set(store.column("graph").tolist()) if len(store) else set()
+    graphs = (graph for graph in space.graphs() if not (graph[1] in known or known.add(graph[1])))
+    threads = Pool(workers).size
+    size = RELAXED_PER_WORKER * threads if method else BATCH_GEOMETRIES // (1 + space.displaced)
+    size = max(size // space.conformers, 1)
+
+    def build(graph: tuple[str, int]) -> tuple[int, list[Molecule], list[Molecule]]:
+        minima = space.minima(graph[0])
+        return graph[1], minima, [sample for m in minima for sample in space.samples(m)]
+
+    # RDKit embeds and relaxes outside the interpreter's lock, so threads use every core.
+    pool = ThreadPoolExecutor(threads)
+    try:
+        while count > 0:
+            with rdBase.BlockLogs():
+                built = list(pool.map(build, islice(graphs, min(size, count))))
+            if not built:
+                return
+            if method:
+                relaxed = _relax({m: key for key, ms, _ in built for m in ms}, method, workers)
+                for _, minima, _ in built:
+                    minima[:] = [relaxed[m] for m in minima if m in relaxed]
+            batch = [(key, minima + samples) for key, minima, samples in built if minima]
+            count -= len(batch)
+            advance(len(batch))
+            yield batch
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _prefix(space: Space, method: Method | None) -> str:
+    """Names tell which settings made a molecule, and survive an export."""
+    return f"gen-{space.key[:8]}{method.key[:4] if method else ''}-"
+
+
+def _relax(
+    keys: dict[Molecule, int], method: Method, workers: int | None
+) -> dict[Molecule, Molecule]:
+    """Those that reached a minimum with the graph that they started with."""
+    relaxed = {}
+    for start, end in label.relax(list(keys), method, workers):
+        if isinstance(end, Failure):
+            say(f"left out {start.smiles}: {end.cause}")
+        elif graph_keys([end]) != [keys[start]]:
+            say(f"left out {start.smiles}: its bonds changed as it relaxed")
+        else:
+            relaxed[start] = end
+    return relaxed
