@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from molscatter.cli import add, generate, label
+from molscatter.cli import compact, export, status, verify
 from molscatter.errors import MolscatterError
 
 app = typer.Typer(
@@ -13,6 +15,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(add.add)
+app.command()(generate.generate)
+app.command()(label.label)
+app.command()(status.status)
+app.command()(export.export)
+app.command()(verify.verify)
+app.command()(compact.compact)
 
 
 def main() -> None:

@@ -1,0 +1,53 @@
+"""Every other format that ASE reads: trajectories, databases, and programs' inputs and outputs."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import ase.db
+import ase.io
+from ase import Atoms
+from ase.io.formats import UnknownFileTypeError, filetype
+
+from molscatter.chem.readers.records import Draft, Entry
+from molscatter.chem.readers.xyz import fields_of_totals
+from molscatter.errors import MolscatterError
+from molscatter.geometry import check_geometry
+from molscatter.molecule import Molecule
+
+
+def read_with_ase(file: Path) -> Iterator[Entry]:
+    for index, atoms in enumerate(_images(file), 1):
+        info = atoms.info | atoms.info.get("key_value_pairs", {})
+        fields = {key: str(value) for key, value in info.items()}
+        yield Entry(f"molecule {index}", fields.pop("name", ""), partial(_parse, atoms, fields))
+
+
+def _images(file: Path) -> Iterator[Atoms]:
+    path = str(file.absolute())  # ASE takes some relative names for a database's address
+    try:
+        kind = filetype(path)
+        extra = {"add_additional_information": True} if kind in ("db", "json") else {}
+        if extra:
+            yield from (row.toatoms(**extra) for row in ase.db.connect(path, type=kind).select())
+        else:
+            yield from ase.io.iread(path, format=kind, do_not_split_by_at_sign=True)
+    except UnknownFileTypeError:
+        raise MolscatterError(
+            "its format is unknown; use .xyz, .extxyz, .sdf, .mol, .mol2, .pdb, .smi or .csv"
+            if file.stat().st_size
+            else "it is empty"
+        ) from None
+    except Exception as error:  # ASE's many parsers raise whatever they run into
+        raise MolscatterError(f"ASE cannot read it ({type(error).__name__}: {error})") from None
+
+
+def _parse(atoms: Atoms, fields: dict[str, str]) -> Draft:
+    check_geometry(atoms)
+    results = getattr(atoms.calc, "results", {})
+    energy = {"energy": repr(float(results["energy"]))} if "energy" in results else {}
+    totals = fields_of_totals(
+        atoms.get_initial_charges().sum(), atoms.get_initial_magnetic_moments().sum()
+    )
+    molecule = Molecule(atoms.numbers, atoms.positions, forces=results.get("forces"))
+    return Draft(molecule, totals | energy | fields, follows_ase=True)

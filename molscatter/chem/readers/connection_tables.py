@@ -1,0 +1,155 @@
+"""SDF, MOL and MOL2: atoms with their bonds, parsed by RDKit one record at a time."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from rdkit import Chem
+
+from molscatter.chem.readers import graphs
+from molscatter.chem.readers.records import Draft, Entry
+from molscatter.chem.readers.values import shown, to_element, to_number
+from molscatter.errors import MolscatterError
+
+_COUNTS = re.compile(r"[ \d]{2}\d[ \d]{2}\d[ \d]*(V[23]000)?\s*", re.IGNORECASE)
+_ITEM = re.compile(r"^>[^<\n]*<([^\n]*)>[^\n]*\n((?:(?!>.*<)[^\n]*\S[^\n]*\n?)*)", re.MULTILINE)
+_RADICAL = re.compile(r"^M  RAD +1 +\d+ +([123])$|^M  V30 .* RAD=([123])\b", re.MULTILINE)
+_MOL2_START = "@<TRIPOS>MOLECULE"
+
+
+def read_sdf(lines: Iterable[str]) -> Iterator[Entry]:
+    for index, (start, block) in enumerate(_sdf_blocks(lines), 1):
+        # The header is found from the counts line, since its blank lines are easily lost or added.
+        counts = next((i for i, line in enumerate(block) if i and _COUNTS.fullmatch(line)), 0)
+        if 0 < counts < 3 <= len(block) - 1 and _COUNTS.fullmatch(block[3]):
+            counts = 3  # the title or the comment is a number
+        header = ["", "", "", *block[:counts]][-3:]
+        body, end, items = "\n".join(block[counts:]).partition("\nM  END")
+        fields = {key: text.strip() for key, text in _ITEM.findall(items)}
+        name = header[0].strip() or next((v for k, v in fields.items() if k.lower() == "name"), "")
+        table = [*header, *filter(str.strip, body.split("\n")), end.strip()] if counts else []
+        yield Entry(f"molecule {index} (line {start})", name, partial(_parse_mol, table, fields))
+
+
+def _sdf_blocks(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+    start, block = 1, []
+    for number, line in enumerate(lines, 1):
+        if not line.lstrip().startswith("$$$$"):
+            block.append(line.rstrip())
+            continue
+        if any(block):
+            yield start, block
+        start, block = number + 1, []
+    if any(block):
+        yield start, block
+
+
+def _parse_mol(table: list[str], fields: dict[str, str]) -> Draft:
+    if not table:
+        raise MolscatterError(
+            "it has no line with the counts of atoms and bonds; is it a MOL file?"
+        )
+    if not table[-1]:
+        raise MolscatterError("it is cut short: the line 'M  END' is missing")
+    text = "\n".join(table) + "\n"
+    if text.count("V2000") + text.count("V3000") > 1:
+        raise MolscatterError("it holds a second molecule; a line '$$$$' should part them")
+    graph, _ = graphs.parse_quietly(
+        lambda: Chem.MolFromMolBlock(text, sanitize=False, removeHs=False, strictParsing=False)
+    )
+    if graph is None:
+        raise MolscatterError(_mol_fault(table))
+    draft = replace(_from_table(graph, fields), fields=fields)
+    if len(radicals := _RADICAL.findall(text)) == 1:
+        draft.molecule = replace(draft.molecule, multiplicity=int("".join(radicals[0])))
+    return draft
+
+
+def _mol_fault(table: list[str]) -> str:
+    atoms, bonds = int(table[3][:3]), int(table[3][3:6])
+    for index, line in enumerate(table[4 : 4 + atoms], 1):
+        if None in (to_number(line[start : start + 10]) for start in (0, 10, 20)):
+            return f"atom {index} of {atoms} has no coordinates in columns 1-30: {shown(line)}"
+    return f"its atom and bond lines do not fit its counts line, {shown(table[3])}" + (
+        f" ({atoms} atoms, {bonds} bonds)" if atoms else ""
+    )
+
+
+def _from_table(graph: Chem.Mol, fields: dict[str, str]) -> Draft:
+    given = graphs.as_given(graph)
+    graph.UpdatePropertyCache(strict=False)
+    if graphs.is_drawing(graph):
+        graph = graphs.sanitized(graph)
+        Chem.AssignChiralTypesFromBondDirs(graph)
+        Chem.AssignStereochemistry(graph, cleanIt=True)
+        return graphs.built(graph, "a flat drawing")
+    # Whoever states a spin has a radical in mind, and bond orders guessed by a converter are not
+    # to be trusted over the hydrogens that it did write.
+    if graph.GetNumAtoms() > 1 and not graph.GetNumBonds():
+        return Draft(given)
+    if not graphs.lacks_hydrogens(graph) or "multiplicity" in map(str.lower, fields):
+        return Draft(given, has_bonds=True)
+    molecule = graphs.with_hydrogens(graphs.sanitized(graph))
+    return Draft(molecule, notes=["hydrogens added, as its bonds imply"], has_bonds=True)
+
+
+def read_mol2(lines: Iterable[str]) -> Iterator[Entry]:
+    index, start, block = 0, 0, []
+    for number, line in enumerate(lines, 1):
+        if line.strip().upper() == _MOL2_START:
+            if block:
+                yield _mol2_entry(index, start, block)
+            index, start, block = index + 1, number, [_MOL2_START]
+        elif block and (line.strip() or len(block) == 1) and not line.startswith("#"):
+            block.append(line.strip().upper() if line.lstrip().startswith("@") else line.rstrip())
+    if block:
+        yield _mol2_entry(index, start, block)
+
+
+def _mol2_entry(index: int, start: int, block: list[str]) -> Entry:
+    name = "".join(block[1:2]).strip()
+    position = f"molecule {index} (line {start})"
+    return Entry(position, name if name.strip("*") else "", partial(_parse_mol2, block))
+
+
+def _parse_mol2(block: list[str]) -> Draft:
+    sections = dict(part.partition("\n")[::2] for part in "\n".join(block).split("@<TRIPOS>"))
+    atoms = [line.split() for line in sections.get("ATOM", "").splitlines()]
+    for index, words in enumerate(atoms, 1):
+        if len(words) < 6 or None in map(to_number, words[2:5]):
+            raise MolscatterError(
+                f"atom {index} needs x, y, z and a type: {shown(' '.join(words))}"
+            )
+        if to_element(words[5].partition(".")[0]) is None and words[5] != "LP":
+            raise MolscatterError(f"atom {index} is an unknown element or SYBYL type, {words[5]!r}")
+    if "CRYSIN" in sections:
+        raise MolscatterError("the structure is periodic; molscatter handles only molecules")
+    counts = "".join(block[2:3]).split()
+    if counts[:1] != [str(len(atoms))]:
+        raise MolscatterError(
+            f"its counts are {shown(' '.join(counts))}, but it has {len(atoms)} atoms"
+        )
+    text = "\n".join(block) + "\n"
+    graph, _ = graphs.parse_quietly(
+        lambda: Chem.MolFromMol2Block(text, sanitize=False, removeHs=False)
+    )
+    if graph is None:
+        raise MolscatterError("its bonds do not fit its counts line or its atom types")
+    given = graphs.as_given(graph)
+    if 1 not in given.numbers:  # RDKit then takes every open valence for a charge
+        for atom in graph.GetAtoms():
+            atom.SetFormalCharge(0)
+            atom.SetNoImplicit(False)
+        graph.UpdatePropertyCache(strict=False)
+        if graphs.is_drawing(graph):
+            return _from_table(graph, {})
+        return Draft(replace(given, charge=0), omits_hydrogens=True)
+    graph.UpdatePropertyCache(strict=False)
+    if graphs.is_drawing(graph):
+        return _from_table(graph, {})
+    # Partial charges, where there are some, tell the total better than the atom types do.
+    partial_charges = [to_number(words[8]) or 0.0 for words in atoms if len(words) > 8]
+    if any(partial_charges) and abs((total := sum(partial_charges)) - round(total)) < 0.05:
+        given = replace(given, charge=round(total))
+    return Draft(given)

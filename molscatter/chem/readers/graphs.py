@@ -1,0 +1,125 @@
+"""From RDKit's molecules to ours: what is missing is built, and what is given is kept."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+from ase.data import covalent_radii
+from numpy.typing import NDArray
+from rdkit import Chem, rdBase
+
+from molscatter.chem.embedding import MAX_EMBEDDED_ATOMS, embed, force_field
+from molscatter.chem.readers.records import Draft
+from molscatter.chem.readers.values import shown
+from molscatter.errors import MolscatterError
+from molscatter.geometry import MAX_ATOMS, check_geometry
+from molscatter.molecule import Molecule
+
+HYDROGENS_ADDED = "hydrogens added"
+"""The geometry origin of heavy atoms as given, with hydrogens placed by a force field."""
+
+
+def parse_quietly(parse: Callable[[], Chem.Mol | None]) -> tuple[Chem.Mol | None, str]:
+    """What one of RDKit's parsers returns, and the errors that it would have printed."""
+    with rdBase.BlockLogs():
+        rdBase.EnableLog("rdApp.error")
+        with rdBase.CaptureErrorLog() as log:
+            return parse(), log.messages
+
+
+def as_given(graph: Chem.Mol) -> Molecule:
+    _check_atoms(graph)
+    numbers = np.array([atom.GetAtomicNum() for atom in graph.GetAtoms()])
+    return Molecule(numbers, graph.GetConformer().GetPositions(), Chem.GetFormalCharge(graph))
+
+
+def sanitized(graph: Chem.Mol) -> Chem.Mol:
+    _check_atoms(graph)
+    graph = Chem.Mol(graph)
+    try:
+        with rdBase.BlockLogs():
+            Chem.SanitizeMol(graph)
+    except Chem.AtomValenceException as error:
+        atom = graph.GetAtomWithIdx(error.cause.GetAtomIdx())
+        cause = f"atom {atom.GetIdx() + 1} ({atom.GetSymbol()}) has more bonds than it can have"
+        raise MolscatterError(f"{cause}; check its bonds and charge") from None
+    except Chem.MolSanitizeException:
+        cause = "its aromatic atoms fit no pattern of single and double bonds"
+        raise MolscatterError(f"{cause}; is an [nH] or a charge missing?") from None
+    return graph
+
+
+def built(graph: Chem.Mol, source: str) -> Draft:
+    # By way of its canonical SMILES, a molecule gets one geometry however it was written.
+    with rdBase.BlockLogs():
+        canonical = Chem.MolFromSmiles(Chem.MolToSmiles(Chem.RemoveHs(graph)))
+    molecule = embed(canonical or graph)
+    notes = [f"hydrogens and a 3D geometry built from {source} ({molecule.geometry})"]
+    if len(Chem.GetMolFrags(graph)) > 1:
+        notes.append("a salt or mixture: its parts were set side by side, in no real arrangement")
+    return Draft(molecule, notes=notes, has_bonds=True)
+
+
+def with_hydrogens(graph: Chem.Mol) -> Molecule:
+    """The sanitized `graph` with its implicit hydrogens in place. Its own atoms do not move."""
+    check_geometry(as_given(graph))
+    with rdBase.BlockLogs():
+        graph.GetConformer().Set3D(True)
+        full = Chem.AddHs(graph, addCoords=True)
+        smiles = Chem.MolToSmiles(Chem.RemoveHs(full))
+        if full.GetNumAtoms() <= MAX_EMBEDDED_ATOMS:
+            with suppress(MolscatterError, RuntimeError):  # RDKit's ideal places will do
+                field, _ = force_field(full)
+                for index in range(graph.GetNumAtoms()):
+                    field.AddFixedPoint(index)
+                field.Minimize(maxIts=500)
+    placed = as_given(full)
+    return Molecule(
+        placed.numbers, placed.positions, placed.charge, smiles=smiles, geometry=HYDROGENS_ADDED
+    )
+
+
+def graph_of(
+    molecule: Molecule, bonds: NDArray[np.intp], orders: NDArray[np.intp], charges: NDArray[np.intp]
+) -> Chem.Mol:
+    graph, conformer = Chem.RWMol(), Chem.Conformer(len(charges))
+    for number, charge in zip(molecule.numbers.tolist(), charges.tolist(), strict=True):
+        graph.GetAtomWithIdx(graph.AddAtom(Chem.Atom(number))).SetFormalCharge(charge)
+    for (first, second), order in zip(bonds.tolist(), orders.tolist(), strict=True):
+        graph.AddBond(first, second, Chem.BondType.values[order])
+    conformer.SetPositions(molecule.positions)
+    graph.AddConformer(conformer)
+    return sanitized(graph.GetMol())
+
+
+def is_drawing(graph: Chem.Mol) -> bool:
+    """Whether the coordinates are a sketch. A planar molecule's real geometry is not one."""
+    molecule, conformer = as_given(graph), graph.GetConformer()
+    if graph.GetNumAtoms() < 2 or np.ptp(molecule.positions, axis=0).min() > 1e-3:
+        return False
+    if not graph.GetNumBonds():
+        return not np.ptp(molecule.positions, axis=0).any()
+    if any(atom.GetDegree() > 3 and atom.GetAtomicNum() <= 18 for atom in graph.GetAtoms()):
+        return True
+    ends = np.array([(bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()) for bond in graph.GetBonds()])
+    orders = np.array([max(bond.GetBondTypeAsDouble(), 1) for bond in graph.GetBonds()])
+    lengths = np.linalg.norm(np.subtract(*molecule.positions[ends.T]), axis=1)
+    expected = covalent_radii[molecule.numbers[ends]].sum(axis=1) - 0.31 * np.log(orders)  # Pauling
+    if conformer.Is3D():
+        return bool(np.abs(lengths - expected).max() > 0.33)
+    # The header says 2D, which some writers put on anything with no depth.
+    sketched = np.allclose(lengths, 1.0, atol=2e-3) or np.allclose(lengths, 1.5, atol=2e-3)
+    return sketched or lacks_hydrogens(graph) or bool(np.abs(lengths - expected).max() > 0.2)
+
+
+def lacks_hydrogens(graph: Chem.Mol) -> bool:
+    return any(atom.GetTotalNumHs() for atom in graph.GetAtoms())
+
+
+def _check_atoms(graph: Chem.Mol) -> None:
+    if not 0 < (count := graph.GetNumAtoms()) <= MAX_ATOMS:
+        raise MolscatterError(f"it has {count} atoms; a molecule has 1 to {MAX_ATOMS}")
+    for atom in graph.GetAtoms():
+        if atom.GetAtomicNum() == 0:
+            label = shown(atom.GetSymbol())
+            raise MolscatterError(f"atom {atom.GetIdx() + 1} is an unknown element, {label}")

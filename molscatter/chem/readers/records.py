@@ -1,0 +1,54 @@
+"""What the readers hand over: first a format's entries, then the checked records."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from molscatter.molecule import Molecule
+
+
+@dataclass
+class Draft:
+    """A molecule as its file gives it, before units, charge and spin are applied."""
+
+    molecule: Molecule
+    fields: Mapping[str, str] = field(default_factory=dict)
+    """The keys, columns or data items that came with it, as written."""
+    notes: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    """What is wrong with its properties. It matters only to those who want them."""
+    units: dict[str, str] = field(default_factory=dict)
+    has_bonds: bool = False
+    """Its bonds were given, so its hydrogens and charge are known."""
+    omits_hydrogens: bool = False
+    """Its format often leaves them out."""
+    follows_ase: bool = False
+    """`energy` and forces are in eV unless declared otherwise."""
+
+
+class Entry(NamedTuple):
+    """A record that has been found in a file. Parsing it may raise `MolscatterError`."""
+
+    position: str
+    name: str
+    parse: Callable[[], Draft]
+
+
+@dataclass(frozen=True)
+class Record:
+    """One record of the input: a molecule, or the reason why there is none."""
+
+    file: str
+    position: str
+    name: str
+    molecule: Molecule | None = None
+    error: str = ""
+    """If there is a molecule too, only its properties are at fault."""
+    notes: tuple[str, ...] = ()
+    """What was built, converted or assumed on the way."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """Of the properties whose unit is known."""
+
+    @property
+    def where(self) -> str:
+        return ", ".join(filter(None, (self.file, self.position)))

@@ -1,0 +1,45 @@
+"""Tells the user of bad records as they come, and of what was assumed, once for each kind."""
+
+from collections import Counter
+
+from molscatter.chem.readers.records import Record
+from molscatter.errors import MolscatterError
+from molscatter.progress import say
+
+
+class Remarks:
+    def __init__(self) -> None:
+        self.records = 0
+        self.rejected = 0
+        self._held = ""
+        self._notes: Counter[str] = Counter()
+        self._first: dict[str, str] = {}
+
+    def accept(self, record: Record) -> None:
+        self.records += 1
+        self._release()
+        self._notes.update(record.notes)
+        for note in record.notes:
+            if note not in self._first and record.molecule:
+                self._first[note] = f"{record.name}, {record.molecule.formula}"
+
+    def reject(self, record: Record, cause: str) -> None:
+        self.records += 1
+        self.rejected += 1
+        self._release()
+        self._held = f"{record.where}: {cause}"
+        if self.records > 1:
+            self._release()
+
+    def finish(self) -> None:
+        """Raises if no record was good. The fault of a lone record is then the only message."""
+        if self.rejected == self.records:
+            raise MolscatterError(self._held or f"none of the {self.records} records can be used")
+        for note, count in self._notes.items():
+            others = f" and {count - 1} more" if count > 1 else ""
+            say(f"note: {note} [{self._first[note]}{others}]")
+
+    def _release(self) -> None:
+        if self._held:
+            say(f"skipped {self._held}")
+            self._held = ""

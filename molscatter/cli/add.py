@@ -1,0 +1,53 @@
+from typing import Annotated
+
+import typer
+
+from molscatter.cli.inputs import SOME_REJECTED, FilesArgument, LengthUnitOption, SmilesOption
+from molscatter.cli.options import DEFAULT_STORE, StoreOption
+
+
+def add(
+    files: FilesArgument = None,
+    smiles: SmilesOption = None,
+    energy_unit: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[PROPERTY=]UNIT",
+            help="eV, hartree, kJ/mol or kcal/mol: of one property, or of the forces and all with "
+            "'energy' in their name. May be repeated.",
+        ),
+    ] = None,
+    length_unit: LengthUnitOption = None,
+    source: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Pool the values with others added under this name."),
+    ] = None,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Import molecules with their numeric properties.
+
+    Exits with 3 if some records or values were refused, and with 1 if all were.
+    """
+    from molscatter.chem.readers import Units
+    from molscatter.progress import printable
+    from molscatter.steps.add import add
+    from molscatter.storage.store import Store
+
+    units = Units.declared(energy_unit or (), length_unit)
+    result = add(Store(store), files or (), smiles or (), units, source)
+    added = result.added
+    others = {
+        "already stored": added.known,
+        "skipped": result.rejected,
+        "values in conflict": len(added.conflicts),
+    }
+    print(
+        f"added {added.molecules} molecule{'s' * (added.molecules != 1)}",
+        *(f"{count} {what}" for what, count in others.items() if count),
+        sep=", ",
+    )
+    if result.properties:
+        counts = (f"{name} ({count})" for name, count in result.properties.items())
+        print(printable(f"properties: {', '.join(counts)}"))
+    if not result.is_complete:
+        raise typer.Exit(SOME_REJECTED)

@@ -1,0 +1,85 @@
+"""Import molecules and their properties."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from molscatter.chem.readers import Record, Remarks, Units, read_records
+from molscatter.chem.readers.formats import find_files
+from molscatter.errors import MolscatterError, unknown
+from molscatter.molecule import Molecule
+from molscatter.progress import console, progress_bar, say
+from molscatter.storage.records import Added
+from molscatter.storage.store import Store
+
+
+@dataclass(frozen=True)
+class Imported:
+    added: Added
+    rejected: int
+    """Bad records, each of which has been named on stderr."""
+    properties: Counter[str]
+    """How many of the good records have each property."""
+
+    @property
+    def is_complete(self) -> bool:
+        return not self.rejected and not self.added.conflicts
+
+
+def add(
+    store: Store,
+    paths: Sequence[str | Path],
+    smiles: Iterable[str] = (),
+    units: Units | None = None,
+    source: str | None = None,
+) -> Imported:
+    """Store the good records, in one transaction. With none, it raises and stores nothing."""
+    declared, remarks = units or Units(), Remarks()
+    counts: Counter[str] = Counter()
+    known_units: dict[str, str] = {}
+
+    def good(records: Iterator[Record]) -> Iterator[Molecule]:
+        with progress_bar("reading", None if console.is_terminal else 0) as advance:
+            for record in records:
+                advance(1)
+                if record.error or (molecule := record.molecule) is None:
+                    remarks.reject(record, record.error)
+                    continue
+                remarks.accept(record)
+                counts.update([*molecule.properties, *["forces"] * (molecule.forces is not None)])
+                known_units.update(record.units)
+                yield molecule
+        if remarks.rejected < remarks.records:
+            _check_declarations(declared, counts, known_units)
+        remarks.finish()
+
+    files = find_files(paths)
+    # The first input names the source, so a folder comes before its files.
+    inputs = [*map(Path, paths), *files]
+    added = store.add(good(read_records(files, smiles, declared)), inputs, source, known_units)
+    for conflict in added.conflicts:
+        say(
+            f"conflict: {conflict.molecule} already has {conflict.column} = {conflict.stored:.10g} "
+            f"from {conflict.source}; {conflict.offered:.10g} was not stored"
+        )
+    for conflict in added.disagreements[:10]:
+        say(
+            f"conflict: {conflict.molecule} has {conflict.column} = {conflict.stored:.10g} from "
+            f"{conflict.source}, and now {conflict.offered:.10g} from {added.source}; both are kept"
+        )
+    if (more := len(added.disagreements) - 10) > 0:
+        say(f"conflict: {more} more values differ from another source's; all are kept")
+    return Imported(added, remarks.rejected, counts)
+
+
+def _check_declarations(declared: Units, found: Counter[str], converted: dict[str, str]) -> None:
+    """A unit that applied to nothing means that some values would be stored unconverted."""
+    for column in declared.columns:
+        if column not in found:
+            raise unknown("property in --energy-unit", column, found or ["(the input has none)"])
+    if declared.energy and found and not converted and "forces" not in found:
+        raise MolscatterError(
+            f"--energy-unit covers properties with 'energy' in their name, and the input has only "
+            f"{', '.join(found)}; write --energy-unit PROPERTY={declared.energy}"
+        )
