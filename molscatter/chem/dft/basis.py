@@ -1,0 +1,108 @@
+"""The orbital basis, core potential and auxiliary basis of each element."""
+
+import re
+import warnings
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+from ase.data import chemical_symbols
+from pyscf import df, gto
+
+from molscatter.errors import MolscatterError
+from molscatter.geometry import Structure
+
+KRYPTON = 36
+# Families whose core potentials PySCF keeps under another name.
+POTENTIALS = {r"^aug-(cc-pv.z-pp)$": r"\1", r"^cc-pwc(v.z-pp)$": r"cc-p\1"}
+POTENTIALS |= {r"^(ccecp.*?)(aug-)?cc-pv.z$": r"\1", r"^bfdv.z$": "bfd"}
+
+
+class ElementBasis(NamedTuple):
+    orbital: list[Any]
+    potential: list[Any]
+    """The effective core potential, or empty."""
+    auxiliary: Any
+
+    @property
+    def core_electrons(self) -> int:
+        return self.potential[0] if self.potential else 0
+
+
+def is_known(basis: str) -> bool:
+    """Whether it is the name of a basis. PySCF would also take a file, and evaluate its text."""
+    name = gto.basis._format_basis_name(basis)
+    is_pople = re.fullmatch(r"(321|431|631|6311)\+{0,2}g(\*{0,2}|\([\w,]+\))", name)
+    return name in gto.basis.ALIAS or bool(is_pople)
+
+
+@cache
+def element_basis(basis: str, number: int) -> ElementBasis:
+    """It depends on the element alone, so that a free atom matches the atom in a molecule."""
+    symbol = chemical_symbols[number]
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            orbital = gto.format_basis({symbol: basis})[symbol]
+        except (RuntimeError, KeyError, OSError):
+            raise MolscatterError(f"basis {basis!r} has no functions for {symbol}") from None
+    potential = _core_potential(basis, symbol)
+    if not potential and not _holds_core(symbol, orbital):
+        raise MolscatterError(
+            f"basis {basis!r} cannot describe the core of {symbol} and has no core potential for it"
+        )
+    # The universal set fits all electrons up to krypton, and only def2's valence shells beyond.
+    is_universal = "def2" in basis or (number <= KRYPTON and not potential)
+    auxiliary = "def2-universal-jkfit" if is_universal else "autoaux"
+    return ElementBasis(orbital, potential, auxiliary)
+
+
+def build_mole(structure: Structure, charge: int, basis: str) -> gto.Mole:
+    """The molecule in PySCF's form, at its lowest spin."""
+    elements = _elements(structure, basis)
+    return gto.M(
+        atom=list(zip(structure.numbers.tolist(), structure.positions, strict=True)),
+        unit="angstrom",
+        basis={symbol: each.orbital for symbol, each in elements.items()},
+        ecp={symbol: each.potential for symbol, each in elements.items() if each.potential},
+        charge=charge,
+        spin=None,
+        verbose=0,
+    )
+
+
+def auxiliary_basis(structure: Structure, basis: str) -> dict[str, Any]:
+    return {symbol: each.auxiliary for symbol, each in _elements(structure, basis).items()}
+
+
+@cache
+def function_counts(basis: str, number: int) -> tuple[int, int]:
+    """How many orbital and auxiliary functions an atom brings."""
+    each = element_basis(basis, number)
+    atom = _bare_atom(chemical_symbols[number], each.orbital)
+    return atom.nao, df.make_auxmol(atom, each.auxiliary).nao
+
+
+def _elements(structure: Structure, basis: str) -> dict[str, ElementBasis]:
+    numbers = np.unique(structure.numbers).tolist()
+    return {chemical_symbols[number]: element_basis(basis, number) for number in numbers}
+
+
+def _core_potential(basis: str, symbol: str) -> list[Any]:
+    for family, name in POTENTIALS.items():
+        basis = re.sub(family, name, basis)
+    source = gto.basis.ALIAS.get(gto.basis._format_basis_name(basis))
+    is_one_file = isinstance(source, str) and source.endswith(".dat")
+    return gto.basis.load_ecp(basis, symbol) if is_one_file else []
+
+
+def _holds_core(symbol: str, orbital: list[Any]) -> bool:
+    """Whether one electron on the bare nucleus comes near its exact energy, −Z²/2."""
+    atom = _bare_atom(symbol, orbital)
+    hamiltonian = atom.intor("int1e_kin") + atom.intor("int1e_nuc")
+    lowest = scipy.linalg.eigvalsh(hamiltonian, atom.intor("int1e_ovlp"))[0]
+    return lowest < -0.4 * gto.charge(symbol) ** 2
+
+
+def _bare_atom(symbol: str, orbital: list[Any]) -> gto.Mole:
+    return gto.M(atom=[(symbol, (0, 0, 0))], basis={symbol: orbital}, spin=None, verbose=0)

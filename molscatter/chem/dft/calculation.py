@@ -1,0 +1,83 @@
+"""One molecule's energy, frontier orbitals, dipole and forces."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+from ase import units
+
+from molscatter.chem.dft.convergence import TOLERANCE, converge
+from molscatter.chem.dft.ground_state import ground_state
+from molscatter.chem.dft.hamiltonian import Hamiltonian, grid_levels
+from molscatter.chem.dft.kernels import Array
+from molscatter.chem.dft.method import Method
+from molscatter.chem.dft.state import State
+from molscatter.errors import MolscatterError
+from molscatter.molecule import Molecule
+
+KCAL_PER_HARTREE = units.Hartree / (units.kcal / units.mol)
+TOLERANCE_PER_ATOM = 1e-6  # hartree left to gain on the fine grid
+# Forces are first order in the error of the orbitals, where the energy is second order.
+TOLERANCE_FOR_FORCES = 2e-9
+
+
+@dataclass(frozen=True)
+class Result:
+    total_energy: float
+    """kcal/mol."""
+    multiplicity: int
+    spin_squared: float
+    homo: float
+    """eV."""
+    lumo: float
+    """eV; NaN where the basis leaves no orbital empty."""
+    dipole: Array
+    """(3,), debye, about the centre of nuclear charge."""
+    seconds: float
+    forces: Array | None
+    """(atoms, 3), kcal/mol/Å."""
+
+
+def calculate(molecule: Molecule, method: Method, memory: float, forces: bool = False) -> Result:
+    """Raises `MolscatterError` rather than return an unconverged energy."""
+    started = time.perf_counter()
+    hamiltonian = Hamiltonian(molecule, method, memory)
+    state = refine(hamiltonian, ground_state(hamiltonian, molecule.multiplicity), forces)
+    solver, mole = hamiltonian.solver(state.orbitals, state.electrons), hamiltonian.mole
+    centre = np.average(mole.atom_coords(), axis=0, weights=molecule.numbers)
+    is_filled = np.arange(state.levels.shape[1]) < np.array(state.electrons)[:, None]
+    return Result(
+        total_energy=state.energy * KCAL_PER_HARTREE,
+        multiplicity=state.multiplicity,
+        spin_squared=float(solver.spin_square()[0]),
+        homo=float(state.levels[is_filled].max() * units.Hartree),
+        lumo=float(min(state.levels[~is_filled], default=np.nan) * units.Hartree),
+        dipole=solver.dip_moment(origin=centre, verbose=0),
+        forces=-gradient(hamiltonian, state) * KCAL_PER_HARTREE / units.Bohr if forces else None,
+        seconds=time.perf_counter() - started,
+    )
+
+
+def refine(hamiltonian: Hamiltonian, state: State, for_forces: bool) -> State:
+    """Carry a state to the fine grid. One Fock matrix there usually shows it to be converged."""
+    tolerance = TOLERANCE_FOR_FORCES if for_forces else TOLERANCE_PER_ATOM * hamiltonian.mole.natm
+    if state.residual < TOLERANCE:
+        hamiltonian.use_grid(grid_levels(hamiltonian.method)[1])
+        if for_forces:
+            hamiltonian.keep_basis_values()
+        state = hamiltonian.evaluate(state.orbitals, state.electrons)
+        hamiltonian.keep_basis_values()
+        state = converge(hamiltonian, state, tolerance)
+        if state.residual < tolerance:
+            return state
+    raise MolscatterError(
+        f"the SCF did not converge at multiplicity {state.multiplicity}, with DIIS, a level shift, "
+        "second-order steps or other guesses; check the geometry, charge and spin"
+    )
+
+
+def gradient(hamiltonian: Hamiltonian, state: State) -> Array:
+    """(atoms, 3), hartree/bohr, with the grid moving along with the atoms."""
+    levels = state.levels[0] if len(state.electrons) == 1 else state.levels
+    solver = hamiltonian.solver(state.orbitals, state.electrons).set(mo_energy=levels)
+    return solver.Gradients().set(grid_response=True).kernel()

@@ -1,0 +1,103 @@
+"""The Kohn-Sham energy of one molecule, on a coarse grid for searching or a fine one for labels."""
+
+from typing import Any
+
+import numpy as np
+from pyscf import lib
+from pyscf.dft import gen_grid, libxc, rks, uks
+
+from molscatter.chem.dft.basis import auxiliary_basis, build_mole
+from molscatter.chem.dft.kernels import Array, DensityFit, Quadrature
+from molscatter.chem.dft.method import Method
+from molscatter.chem.dft.state import State, diagonalize
+from molscatter.molecule import Molecule
+
+LINEAR_DEPENDENCE = 1e-7  # combinations of basis functions with less overlap are dropped
+
+
+def grid_levels(method: Method) -> tuple[int, int]:
+    """PySCF's levels for the search and for the label. Meta-GGAs need more of both."""
+    return (2, 4) if libxc.is_meta_gga(method.functional) else (1, 3)
+
+
+class Hamiltonian:
+    """Starts on the coarse grid. `memory` is in bytes."""
+
+    def __init__(self, molecule: Molecule, method: Method, memory: float) -> None:
+        self.method, self.numbers = method, molecule.numbers.tolist()
+        self.mole = build_mole(molecule, molecule.charge, method.basis)
+        self.mole.max_memory = memory / 1e6
+        self.overlap = self.mole.intor_symmetric("int1e_ovlp")
+        weights, vectors = np.linalg.eigh(self.overlap)
+        independent = weights > LINEAR_DEPENDENCE
+        self.space = vectors[:, independent] / np.sqrt(weights[independent])
+        self._fit = DensityFit(self.mole, auxiliary_basis(molecule, method.basis)).build()
+        self._solvers = [
+            kind(self.mole, method.functional).density_fit(with_df=self._fit)
+            for kind in (rks.RKS, uks.UKS)
+        ]
+        self._core = self._solvers[0].get_hcore()
+        self.use_grid(grid_levels(method)[0])
+        self.keep_basis_values()
+
+    def use_grid(self, level: int) -> None:
+        grids, nonlocal_grids = gen_grid.Grids(self.mole), gen_grid.Grids(self.mole)
+        # VV10 costs the square of its grid, and is smooth.
+        grids.level, nonlocal_grids.level = level, int(level >= 3)
+        grids.build(with_non0tab=True)
+        self._quadrature = Quadrature(spare_bytes=0)
+        for solver in self._solvers:
+            solver.set(grids=grids, nlcgrids=nonlocal_grids, _numint=self._quadrature, chkfile=None)
+
+    def keep_basis_values(self) -> None:
+        """Worth its memory when the grid will be used again."""
+        self._quadrature.spare_bytes = 0.6e6 * (self.mole.max_memory - lib.current_memory()[0])
+
+    def guess(self, name: str) -> Array:
+        """Orbitals (1, basis, orbitals) in the field of one of PySCF's starting densities."""
+        density = self._solvers[0].get_init_guess(key=name)
+        fock = self._core + self._solvers[0].get_veff(dm=density)
+        # A faint field turns degenerate orbitals to the axes, so that round-off does not choose.
+        with self.mole.with_common_origin(self.mole.atom_coords().mean(axis=0)):
+            field = np.tensordot([1e-7, 2e-7, 4e-7], self.mole.intor("int1e_rr")[::4], axes=1)
+        return diagonalize(np.asarray(fock + field)[None], self.space)
+
+    def adopt(self, state: State) -> State:
+        """The state nearest to one of a neighbouring geometry."""
+        inner = self.space.T @ self.overlap @ state.orbitals
+        return self.evaluate(self.space @ np.linalg.qr(inner, "complete").Q, state.electrons)
+
+    def evaluate(self, orbitals: Array, electrons: tuple[int, ...]) -> State:
+        energy, fock = self.energy_and_fock(orbitals, electrons)
+        canonical = [
+            np.hstack([diagonalize(f, c[:, :n]), diagonalize(f, c[:, n:])])
+            for c, n, f in zip(orbitals, electrons, fock, strict=True)
+        ]
+        return State(np.array(canonical), electrons, energy, fock)
+
+    def energy_and_fock(self, orbitals: Array, electrons: tuple[int, ...]) -> tuple[float, Array]:
+        solver = self.solver(orbitals, electrons)
+        density = solver.make_rdm1()
+        potential = solver.get_veff(dm=density)
+        energy = solver.energy_tot(density, self._core, potential)
+        return float(energy), np.reshape(self._core + potential, (-1, *self._core.shape))
+
+    def exact_exchange(self, orbitals: Array) -> Array:
+        """The functional's share of the exchange matrix of each of (basis, count) orbitals."""
+        columns = orbitals.T[:, :, None]
+        density = columns @ columns.transpose(0, 2, 1)
+        exchange = np.zeros_like(density)
+        density = lib.tag_array(density, mo_coeff=columns, mo_occ=np.ones((len(columns), 1)))
+        omega, far, near = self._quadrature.rsh_and_hybrid_coeff(self.method.functional)
+        if near:
+            exchange += near * self._fit.get_jk(density, with_j=False)[1]
+        if omega:
+            exchange += (far - near) * self._fit.get_jk(density, with_j=False, omega=omega)[1]
+        return exchange
+
+    def solver(self, orbitals: Array, electrons: tuple[int, ...]) -> Any:
+        """PySCF's SCF object, holding these orbitals."""
+        filled = 1.0 * (np.arange(orbitals.shape[-1]) < np.array(electrons)[:, None])
+        if len(electrons) == 1:
+            return self._solvers[0].set(mo_coeff=orbitals[0], mo_occ=2 * filled[0])
+        return self._solvers[1].set(mo_coeff=orbitals, mo_occ=filled, nelec=electrons)

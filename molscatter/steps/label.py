@@ -1,0 +1,204 @@
+"""DFT labels for the molecules that lack them, and relaxation at the DFT level."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from ase.data import chemical_symbols
+from numpy.typing import ArrayLike, NDArray
+
+from molscatter.chem.dft import Method
+from molscatter.chem.dft.pool import DEFAULT_TIMEOUT, Job, Outcome, Pool
+from molscatter.errors import MolscatterError
+from molscatter.molecule import Molecule
+from molscatter.progress import progress_bar, say
+from molscatter.storage.records import Failure, Label, Provenance, versions_of
+from molscatter.storage.store import Store
+
+if TYPE_CHECKING:
+    from molscatter.chem.dft.calculation import Result
+
+UNITS = {
+    "atomization_energy": "kcal/mol",
+    "total_energy": "kcal/mol",
+    "homo": "eV",
+    "lumo": "eV",
+    "gap": "eV",
+    "dipole_moment": "debye",
+    "dft_seconds": "s",
+}
+
+
+@dataclass
+class Labelling:
+    """What one call did."""
+
+    labelled: int = 0
+    failures: list[Failure] = field(default_factory=list)
+    failed_before: int = 0
+    """Left alone, without `retry_failed`."""
+    postponed: int = 0
+    """Not started within the budget of seconds."""
+
+
+def label(
+    store: Store,
+    method: Method,
+    ids: ArrayLike | None = None,
+    forces: bool = False,
+    retry_failed: bool = False,
+    workers: int | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    memory: float | None = None,
+    seconds: float | None = None,
+    skip_unfit: bool = False,
+) -> Labelling:
+    """Label those of `ids`, or of all molecules, that lack a label (or forces) by `method`.
+
+    Each label or failure is stored as soon as it is known. The longest job starts first; under a
+    budget of `seconds` they start in the order given, and none after the time is up. A molecule
+    that the method cannot treat refuses the whole call, or with `skip_unfit` counts as a failure.
+    `workers`, `timeout` and `memory` are those of `Pool`.
+    """
+    until = math.inf if seconds is None else time.monotonic() + seconds
+    pool = Pool(workers, timeout, memory)
+    store.require_molecules()
+    lacking = unlabelled(store, method, ids, forces, retry_failed=True)
+    pending = unlabelled(store, method, lacking, forces, retry_failed)
+    report = Labelling(failed_before=len(lacking) - len(pending))
+    if not len(pending):
+        return report
+
+    from molscatter.chem.dft import calculation, planning  # PySCF is slow to import
+
+    planning.check_method(method)
+    versions = versions_of("pyscf", "numpy") | planning.describe_functional(method)
+    provenance = Provenance(str(method), method, versions)
+    durations, elements = {}, set()
+    for molecule in store.molecules(pending):
+        if not (cause := planning.unfitness(molecule, method)):
+            durations[molecule.id] = planning.duration(molecule, method)
+            elements.update(molecule.numbers.tolist())
+        elif skip_unfit:
+            report.failures.append(Failure(molecule.id, cause))
+        else:
+            raise MolscatterError(
+                f"molecule {_name(molecule)}: {cause}; "
+                "nothing was computed (--skip-unfit labels the others)"
+            )
+    store.add_failures(provenance, report.failures)
+    queue = list(durations)
+    if seconds is None:
+        queue.sort(key=durations.__getitem__, reverse=True)
+
+    def fail(molecule: Molecule, cause: str, log: str) -> None:
+        report.failures.append(Failure(molecule.id, cause, log))
+        store.add_failures(provenance, report.failures[-1:])
+        advance(1)
+
+    def jobs() -> Iterator[Job]:
+        task = partial(calculation.calculate, forces=forces)
+        for start in range(0, len(queue), 100):  # a stream would pin the store's files for days
+            for molecule in list(store.molecules(queue[start : start + 100])):
+                if lost := [atom for atom in lost_atoms if atom.key.numbers[0] in molecule.numbers]:
+                    fail(molecule, f"free atom {lost[0].key.formula}: {lost[0].cause}", lost[0].log)
+                else:
+                    yield planning.plan(task, molecule, method, pool.memory)
+
+    with pool, progress_bar(f"labelling with {method}", len(queue)) as advance:
+        lost_atoms = _add_free_atoms(store, method, provenance, elements, pool)
+        atoms = store.atom_references(method)
+        for outcome in pool.run(jobs(), until):
+            if outcome.cause is not None:
+                fail(outcome.key, outcome.cause, outcome.log)
+                continue
+            store.add_labels(provenance, [_to_label(outcome.key, outcome.result, atoms)], UNITS)
+            report.labelled += 1
+            advance(1)
+    report.postponed = len(pending) - report.labelled - len(report.failures)
+    return report
+
+
+def unlabelled(
+    store: Store,
+    method: Method,
+    ids: ArrayLike | None = None,
+    forces: bool = False,
+    retry_failed: bool = False,
+) -> NDArray[np.int64]:
+    """The ids that `label` would work on, in the order given."""
+    wanted = store.ids() if ids is None else np.fromiter(dict.fromkeys(np.ravel(ids)), np.int64)
+    failed = [] if retry_failed else [failure.id for failure in store.failures(method, logs=False)]
+    return wanted[~np.isin(wanted, store.labelled(method, forces)) & ~np.isin(wanted, failed)]
+
+
+def relax(
+    molecules: Sequence[Molecule],
+    method: Method,
+    workers: int | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    memory: float | None = None,
+) -> list[Molecule | None]:
+    """Each molecule at its nearest minimum, or None, with a message, where that failed.
+
+    A method that does not fit all of them is refused before any work.
+    """
+    from molscatter.chem.dft import planning, relaxation
+
+    planning.check_method(method)
+    for molecule in molecules:
+        if cause := planning.unfitness(molecule, method):
+            raise MolscatterError(f"molecule {_name(molecule)}: {cause}")
+    queue = sorted(molecules, key=partial(planning.duration, method=method), reverse=True)
+    relaxed = {}
+    with Pool(workers, timeout, memory) as pool, progress_bar("relaxing", len(queue)) as advance:
+        jobs = (planning.plan(relaxation.relax, each, method, pool.memory) for each in queue)
+        for done in pool.run(jobs):
+            relaxed[done.key] = done.result
+            if done.cause is not None:
+                say(f"could not relax {_name(done.key)}: {done.cause}")
+            advance(1)
+    return [relaxed[molecule] for molecule in molecules]
+
+
+def _name(molecule: Molecule) -> str:
+    return f"{molecule.name!r} ({molecule.formula})" if molecule.name else molecule.formula
+
+
+def _add_free_atoms(
+    store: Store, method: Method, provenance: Provenance, elements: set[int], pool: Pool
+) -> list[Outcome]:
+    """Computes the references that the store lacks, and returns those that failed."""
+    from molscatter.chem.dft import calculation, planning
+
+    known = store.atom_references(method)
+    atoms = [Molecule(np.array([z]), np.zeros(3)) for z in sorted(elements, reverse=True)]
+    new = (atom for atom in atoms if atom.formula not in known)
+    failed = []
+    for done in pool.run(planning.plan(calculation.calculate, a, method, pool.memory) for a in new):
+        if done.cause is None:
+            entry = {"energy": done.result.total_energy, "multiplicity": done.result.multiplicity}
+            store.add_atom_references(provenance, {done.key.formula: entry})
+        else:
+            failed.append(done)
+    return failed
+
+
+def _to_label(molecule: Molecule, result: "Result", atoms: dict[str, Any]) -> Label:
+    apart = sum(atoms[chemical_symbols[number]]["energy"] for number in molecule.numbers)
+    values = {
+        "atomization_energy": result.total_energy - apart,
+        "total_energy": result.total_energy,
+        "homo": result.homo,
+        "lumo": result.lumo,
+        "gap": result.lumo - result.homo,
+        "dipole_moment": float(np.linalg.norm(result.dipole)),
+        "dft_multiplicity": result.multiplicity,
+        "spin_squared": result.spin_squared,
+        "dft_seconds": result.seconds,
+    }
+    return Label(molecule.id, values, result.forces)
