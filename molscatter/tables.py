@@ -18,9 +18,13 @@ def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[objec
         writer.writerow(map(_cell, row))
 
 
+def csv_text(text: str) -> str:
+    # Without the escapes a terminal would obey control characters, and a lone \r end the row.
+    shown = printable(text)
+    return f"'{shown}" if shown.lstrip().startswith(FORMULA_STARTS) else shown
+
+
 def _cell(value: object) -> object:
     if isinstance(value, str):
-        # Without the escapes a terminal would obey control characters, and a lone \r end the row.
-        shown = printable(value)
-        return f"'{shown}" if shown.lstrip().startswith(FORMULA_STARTS) else shown
+        return csv_text(value)
     return None if isinstance(value, float) and math.isnan(value) else value

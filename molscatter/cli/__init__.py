@@ -4,8 +4,7 @@ import sys
 
 import typer
 
-from molscatter.cli import add, generate, label
-from molscatter.cli import compact, export, status, verify
+from molscatter.cli import add, compact, export, generate, label, status, verify
 from molscatter.errors import MolscatterError
 
 app = typer.Typer(

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from molscatter.bonds import find_bonds, graph_key
+from molscatter.bonds import graph_keys
 from molscatter.errors import MolscatterError
 from molscatter.molecule import Molecule
 from molscatter.storage.properties import find_source, new_source, property_code
@@ -51,7 +51,8 @@ def batches(molecules: Iterable[Molecule]) -> Iterator[list[Molecule]]:
 def append_molecules(draft: Transaction, batch: list[Molecule], graphs: Mapping[int, int]) -> int:
     new = [batch[i] for i in new_rows(draft, "molecules", [m.id for m in batch])]
     if new:
-        keys = [graphs.get(m.id) or graph_key(m.numbers, find_bonds(m)) for m in new]
+        computed = iter(graph_keys([m for m in new if m.id not in graphs]))
+        keys = [graphs[m.id] if m.id in graphs else next(computed) for m in new]
         columns = {
             "id": np.array([m.id for m in new], np.int64),
             "graph": np.array(keys, np.int64),
@@ -93,6 +94,8 @@ def append_labels(
         codes = np.full(len(fresh), source, np.int32)
         rows = {"id": ids[fresh], "code": codes, "size": sizes, "forces": np.concatenate(forces)}
         draft.append("forces", rows)
+        record = draft.state["sources"][source]
+        record["forces"] = record.get("forces", 0) + len(fresh)
     return len(new) + len(fresh)
 
 

@@ -18,6 +18,8 @@ Record = dict[str, Any]
 def read_manifest(root: Path) -> Record:
     """The committed state; an empty one where nothing was written yet."""
     path = root / MANIFEST
+    if root.is_file():
+        raise MolscatterError(f"{root} is a file, not a molscatter store; give --store a folder")
     # Listed first: a first writer makes the manifest before it makes anything else.
     names = set() if path.exists() or not root.exists() else {p.name for p in root.iterdir()}
     if not path.exists():
@@ -57,9 +59,11 @@ def open_segment(root: Path, entry: Record) -> Segment:
     return Segment(root / SEGMENTS / entry["name"], entry["checksum"])
 
 
-def segment_entries(state: Record) -> dict[str, Record]:
-    """Every segment that a state refers to, by name."""
-    owners = [*state["tables"].values(), *state["runs"].values()]
-    entries = [entry for owner in owners for entry in owner["segments"]]
-    entries += [owner["labels"] for owner in owners if "labels" in owner]
-    return {entry["name"]: entry for entry in entries}
+def segment_entries(state: Record) -> dict[str, tuple[str, Record]]:
+    """By name, every segment that a state refers to: its table or run, and its entry."""
+    return {
+        entry["name"]: (owner, entry)
+        for owner, record in [*state["tables"].items(), *state["runs"].items()]
+        for entry in [*record["segments"], record.get("labels")]
+        if entry
+    }

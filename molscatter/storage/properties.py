@@ -1,7 +1,7 @@
 """Sources, and the spellings that name their properties: `gap`, `gap@qm9`, `gap@all`."""
 
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 from molscatter.errors import MolscatterError, unknown
 from molscatter.storage.manifest import Record
@@ -36,6 +36,16 @@ def list_properties(state: Record) -> list[Property]:
         for code, entry in enumerate(entries)
         for column in [entry["column"]]
     ]
+
+
+def headings(state: Record, reserved: Iterable[str]) -> dict[str, Property]:
+    """Each property under a name that is neither reserved nor another's."""
+    taken, named = set(reserved), {}
+    for candidate in list_properties(state):
+        name = unused(candidate.qualified if candidate.name in taken else candidate.name, taken)
+        taken.add(name)
+        named[name] = candidate
+    return named
 
 
 def resolve(state: Record, name: str) -> Property:

@@ -122,4 +122,8 @@ class Run:
     @cached_property
     def model_path(self) -> Path:
         self.segment.read_file(MODEL_FILE)
+        return self.unchecked_path
+
+    @property
+    def unchecked_path(self) -> Path:
         return self.segment.path / MODEL_FILE

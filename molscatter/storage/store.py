@@ -14,7 +14,7 @@ from molscatter.errors import MolscatterError
 from molscatter.molecule import Molecule
 from molscatter.settings import Settings
 from molscatter.storage import ingest, properties
-from molscatter.storage.manifest import MANIFEST, Record, open_segment
+from molscatter.storage.manifest import Record, open_segment
 from molscatter.storage.records import (
     MODEL_FILE,
     Added,
@@ -45,6 +45,12 @@ class Store:
         self._frozen: Snapshot | None = None
         self.snapshot()  # refuses what is not a store, or a newer one
 
+    @classmethod
+    def existing(cls, path: str | Path) -> "Store":
+        """For readers, to whom a mistyped path must not look like an empty store."""
+        store = cls(path)
+        return store if store.path.exists() else store.require_molecules()
+
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return Store, (self.path.absolute(),)
 
@@ -68,7 +74,7 @@ class Store:
 
     def require_molecules(self) -> "Store":
         if not len(self):
-            exists = (self.path / MANIFEST).exists()
+            exists = self.path.exists()
             cause = f"the store {self.path} is empty" if exists else f"no store at {self.path}"
             raise MolscatterError(
                 f"{cause}: it has no molecules; run `molscatter add` or `molscatter generate` first"

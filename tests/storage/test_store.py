@@ -1,0 +1,208 @@
+import json
+import pickle
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pytest
+import zarr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from molscatter import MolscatterError
+from molscatter.bonds import find_bonds, graph_key
+from molscatter.storage import ingest, segment
+from molscatter.storage.store import Failure, Label, Store
+from molscatter.storage.upkeep import compact, find_damage
+from tests.storage.samples import LABELS, METHOD, PRESET, Method, chain, features_of
+
+FORMAT_1 = Path(__file__).parent / "format-1"
+
+
+@pytest.mark.parametrize("committed", [True, False])
+def test_everything_reads_back(original, committed):
+    store = Store(FORMAT_1) if committed else original
+    molecules, ids = list(store.molecules()), store.ids()
+    assert [m.id for m in molecules] == ids.tolist()
+    assert ids[:5].tolist() == [chain(i).id for i in range(5)]
+    last = molecules[-1]
+    assert (last.name, last.charge, last.multiplicity, last.smiles) == ("ø 007", 1, 2, "[H]")
+    assert store.column("graph").tolist() == [
+        graph_key(m.numbers, find_bonds(m)) for m in molecules
+    ]
+    assert store.values("atomization_energy@paper")[1].tolist() == [-100.5, -101.5, -102.5]
+    label = store.label_name(Method())
+    assert store.values(label)[1].tolist() == [-1.25, -2.25]
+    assert store.resolve("gap").unit == "eV"
+    assert store.forces(label, ids)[ids[3]].tolist() == [[0, 0, 0.1], [0, 0, -0.1]]
+    assert store.failures() == [Failure(ids[4], "no SCF", "log", METHOD.name)]
+    assert store.atom_references(Method()) == {"H": -0.501}
+    assert np.array_equal(store.features(PRESET.settings.key, ids[:0:-1]), features_of(ids[:0:-1]))
+    assert store.missing_features(PRESET.settings.key).tolist() == [ids[0]]
+    assert store.feature_labels(PRESET.settings.key)["channel"].tolist() == ["full", "core", "full"]
+    run = store.current_runs()["gap"]
+    assert (run.record, run.model_path.read_bytes()) == ({"scores": {"mae": 0.5}}, b"opaque")
+    assert np.array_equal(run.arrays["ids"], ids[:2])
+    assert not find_damage(store)
+
+
+def test_segments_are_plain_zarr(original):
+    (path,) = original.path.glob("segments/molecules-*")
+    assert np.array_equal(zarr.open_group(path, mode="r")["id"][:], original.ids())
+
+
+@settings(max_examples=10)
+@given(st.lists(st.lists(st.integers(0, 30), max_size=8), max_size=7), st.randoms())
+def test_any_writes_give_first_arrivals_in_order(writes, random):
+    with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(segment, "CHUNK_BYTES", 512)
+        patch.setattr(ingest, "BATCH_ATOMS", 20)
+        store = Store(folder)
+        for numbers in writes:
+            store.add(chain(n, name="x" * n, properties={"n": n}) for n in numbers)
+        expected = list(dict.fromkeys(n for numbers in writes for n in numbers))
+        assert store.ids().tolist() == [chain(n).id for n in expected]
+        if expected:
+            assert store.values("n")[1].tolist() == expected
+        picks = random.choices(expected, k=len(expected))
+        read = Store(folder).molecules([chain(n).id for n in picks])
+        assert [(m.id, m.name) for m in read] == [(chain(n).id, "x" * n) for n in picks]
+
+
+def test_a_failed_stream_stores_nothing(store, monkeypatch):
+    def stream():
+        yield from (chain(n, properties={"e": 1}) for n in range(10))
+        raise MolscatterError("truncated")
+
+    with pytest.raises(MolscatterError, match="truncated"):
+        store.add(stream())
+    assert not store.path.exists()
+    store.add([chain(20)])
+    before = sorted(store.path.rglob("*"))
+    monkeypatch.setattr(ingest, "BATCH_ATOMS", 10)
+    with pytest.raises(MolscatterError, match="truncated"):
+        store.add(stream())
+    assert sorted(store.path.rglob("*")) == before
+    assert store.add([chain(0)]).molecules == 1
+    assert store.ids().tolist() == [chain(20).id, chain(0).id]
+
+
+def valued(values, column="e"):
+    return [chain(n, properties={column: value}) for n, value in values.items()]
+
+
+def test_a_file_or_its_copy_adds_nothing_twice(store):
+    store.add(valued({0: 1.0, 1: 2.0}), [Path("a.xyz.gz")])
+    before = (store.path / "molscatter.json").read_bytes()
+    for file in ("a.xyz.gz", "copy.xyz"):
+        added = store.add(valued({0: 1.0, 1: 2.0}), [Path(file)])
+        assert (added.molecules, added.known, added.values) == (0, 2, 0)
+        assert (store.path / "molscatter.json").read_bytes() == before
+    assert store.resolve("e").qualified == "e@a"
+
+
+def test_a_different_value_is_a_conflict(store):
+    first = store.add(valued({0: 1.0}) + valued({0: 3.0}), [Path("a.xyz")])
+    second = store.add(valued({0: 2.0, 1: 5.0}), [Path("b.xyz"), Path("a.xyz")])
+    assert [(c.stored, c.offered) for c in first.conflicts + second.conflicts] == [(1, 3), (1, 2)]
+    assert store.values("e")[1].tolist() == [1, 5]
+
+
+def test_sources_mix_only_on_request(store):
+    store.add(valued({0: 1.0, 1: 2.0}), [Path("pbe/set.xyz")])
+    added = store.add(valued({1: 20.0, 2: 30.0}), [Path("ccsd/set.xyz")])
+    assert [(c.molecule, c.source) for c in added.disagreements] == [("m1", "set")]
+    with pytest.raises(MolscatterError, match=r"e@set, e@set-2.*e@all"):
+        store.values("e")
+    assert store.values("e@set-2")[1].tolist() == [20, 30]
+    assert store.values("e@all")[1].tolist() == [1, 2, 30]
+    assert store.values("e@set-2,set")[1].tolist() == [1, 20, 30]
+    with pytest.raises(MolscatterError, match="unknown property 'e@sett'"):
+        store.values("e@sett")
+
+
+def test_a_named_source_grows_and_keeps_its_unit(store):
+    store.add(valued({0: 1.0}), [Path("a.xyz")], "all", {"e": "eV"})
+    store.add(valued({1: 2.0}), [Path("b.xyz")], "all")
+    assert store.values("e")[1].tolist() == [1, 2]
+    with pytest.raises(MolscatterError, match="stored in eV"):
+        store.add(valued({2: 3.0}), source="all", units={"e": "debye"})
+    store.add(valued({2: 3.0}), source="other", units={"e": "debye"})
+    with pytest.raises(MolscatterError, match="mix the units"):
+        store.values("e@all")
+
+
+def test_every_property_has_its_own_spelling(store):
+    pairs = [("a@b", "c"), ("a", "b@c"), ("a", "b"), ("../x", "../y"), ("", "z")]
+    for number, (column, source) in enumerate(pairs):
+        store.add(valued({0: number}, column), source=source)
+    for number, known in enumerate(store.properties()):
+        assert store.values(known.name)[1] == store.values(known.qualified)[1] == [number]
+
+
+def test_labels_keep_their_first_value_and_gain_forces(filled):
+    target = filled.ids()[2]
+    newer = replace(METHOD, versions={"pyscf": "3"})
+    filled.add_labels(newer, [Label(target, {"atomization_energy": 7.0}, np.ones((6, 3)))])
+    filled.add_labels(newer, [Label(filled.ids()[4], {"atomization_energy": 8.0})])
+    assert filled.values(filled.label_name(Method()))[1].tolist() == [-1.25, -2.25, 8.0]
+    assert target in filled.labelled(Method(), forces=True)
+    assert not filled.failures()
+    assert not len(filled.labelled(Method("pbe")))
+    spells = filled.sources()[1]["versions"]
+    assert [(s["packages"]["pyscf"], s["molecules"]) for s in spells] == [("2.15.0", 2), ("3", 1)]
+    assert filled.add_atom_references(METHOD, {"H": 0, "C": -37}) == {"H": -0.501, "C": -37}
+
+
+def test_merged_forces_come_from_the_source_of_the_value(filled):
+    target = filled.ids()[2]
+    filled.add_labels(METHOD, [Label(target, {}, np.ones((6, 3)))])
+    assert target not in filled.forces("atomization_energy@all", filled.ids())
+
+
+def test_unknown_molecules_are_refused(filled):
+    with pytest.raises(MolscatterError, match="lacks the molecule with id 5"):
+        filled.add_labels(METHOD, [Label(5, {"gap": 1})])
+    with pytest.raises(MolscatterError, match="lacks the molecule"):
+        filled.features(PRESET.settings.key, filled.ids())
+
+
+def test_small_writes_leave_few_segments(store):
+    store.add(map(chain, range(150)))
+    early = None
+    for id_ in store.ids():
+        store.add_features(PRESET, LABELS, [id_], features_of([id_]))
+        early = early or store.frozen()
+        assert len(list(store.path.glob("segments/*"))) <= 6
+    assert compact(store)[1] == 3
+    assert np.array_equal(
+        store.features(PRESET.settings.key, store.ids()), features_of(store.ids())
+    )
+    # Its segment is long gone, and it still sees what it saw.
+    assert len(early.missing_features(PRESET.settings.key)) == 149
+    assert np.array_equal(
+        early.features(PRESET.settings.key, store.ids()[:1]), features_of(store.ids()[:1])
+    )
+
+
+def test_earlier_models_are_kept(filled, tmp_path):
+    (model := tmp_path / "model").write_bytes(b"better")
+    filled.make_current(filled.add_run("second", "gap", {}, {}, model))
+    assert filled.add_run("first", "gap", {}, {}, model).model_path.read_bytes() == b"opaque"
+    assert [run.key for run in filled.runs()] == ["first", "second"]
+    assert pickle.loads(pickle.dumps(filled)).current_runs()["gap"].key == "second"
+
+
+def test_a_newer_format_is_refused(filled):
+    (filled.path / "molscatter.json").write_text(json.dumps({"format": 2}))
+    with pytest.raises(MolscatterError, match=r"format 2.*upgrade"):
+        Store(filled.path)
+
+
+def test_a_foreign_folder_is_left_alone(tmp_path):
+    (tmp_path / "thesis.tex").touch()
+    with pytest.raises(MolscatterError, match="not a molscatter store"):
+        Store(tmp_path)
+    with pytest.raises(MolscatterError, match="not a molscatter store"):
+        Store(tmp_path / "thesis.tex")
