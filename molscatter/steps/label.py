@@ -15,7 +15,7 @@ from molscatter.chem.dft import Method
 from molscatter.chem.dft.pool import DEFAULT_TIMEOUT, Job, Outcome, Pool
 from molscatter.errors import MolscatterError
 from molscatter.molecule import Molecule
-from molscatter.progress import progress_bar, say
+from molscatter.progress import progress_bar
 from molscatter.storage.records import Failure, Label, Provenance, versions_of
 from molscatter.storage.store import Store
 
@@ -142,8 +142,8 @@ def relax(
     workers: int | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     memory: float | None = None,
-) -> list[Molecule | None]:
-    """Each molecule at its nearest minimum, or None, with a message, where that failed.
+) -> Iterator[tuple[Molecule, Molecule | Failure]]:
+    """Yields each molecule, as it finishes, with its form at the nearest minimum or its failure.
 
     A method that does not fit all of them is refused before any work.
     """
@@ -154,15 +154,11 @@ def relax(
         if cause := planning.unfitness(molecule, method):
             raise MolscatterError(f"molecule {_name(molecule)}: {cause}")
     queue = sorted(molecules, key=partial(planning.duration, method=method), reverse=True)
-    relaxed = {}
     with Pool(workers, timeout, memory) as pool, progress_bar("relaxing", len(queue)) as advance:
         jobs = (planning.plan(relaxation.relax, each, method, pool.memory) for each in queue)
         for done in pool.run(jobs):
-            relaxed[done.key] = done.result
-            if done.cause is not None:
-                say(f"could not relax {_name(done.key)}: {done.cause}")
             advance(1)
-    return [relaxed[molecule] for molecule in molecules]
+            yield done.key, done.result or Failure(done.key.id, str(done.cause), done.log)
 
 
 def _name(molecule: Molecule) -> str:
