@@ -14,7 +14,7 @@ from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
 from molscatter.storage.manifest import FORMAT
-from molscatter.storage.properties import headings, unused
+from molscatter.storage.properties import force_sources, headings, unused
 from molscatter.storage.snapshot import ABSENT, Ids, Snapshot
 from molscatter.storage.store import FEATURES, Store
 
@@ -105,7 +105,7 @@ def _molecules(snapshot: Snapshot) -> Iterator[tuple[str, xr.Variable]]:
 
 def _forces(snapshot: Snapshot) -> Iterator[tuple[str, xr.Variable]]:
     sizes = {"atom": snapshot.length("molecules", "numbers"), "xyz": 3}
-    owners = {code: s["name"] for code, s in enumerate(snapshot.state["sources"]) if "forces" in s}
+    owners = force_sources(snapshot.state)
     for code, source in owners.items():
         read = partial(_force_rows, snapshot, code)
         name = "forces" if len(owners) == 1 else f"forces@{source}"

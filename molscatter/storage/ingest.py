@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from molscatter.bonds import graph_keys
 from molscatter.errors import MolscatterError
 from molscatter.molecule import Molecule
-from molscatter.storage.properties import find_source, new_source, property_code
+from molscatter.storage.properties import find_source, force_sources, new_source, property_code
 from molscatter.storage.records import Added, Conflict, Label
 from molscatter.storage.segment import Arrays
 from molscatter.storage.snapshot import ABSENT, Ids, row_keys
@@ -124,15 +124,9 @@ class Import:
                 self.source = self._open_source()
                 self.added.source = self.draft.state["sources"][self.source]["name"]
             labels = [Label(m.id, m.properties, m.forces) for m in valued]
-            with_forces = [m.id for m in valued if m.forces is not None]
-            if with_forces and not self.informative:
-                self.informative |= not np.isin(
-                    with_forces, self.draft.column("forces", "id")
-                ).all()
-            before = self.draft.length("values")
             self.added.values += append_labels(self.draft, self.source, labels, self.units)
             if new < len(batch):
-                self._compare(valued, before)
+                self._compare(valued)
 
     def finish(self) -> Added:
         # A copy of a file, or an export, must not become a rival source of the same values.
@@ -160,27 +154,47 @@ class Import:
         draft.append("inputs", {"id": np.full(len(fresh), source), "path": fresh})
         return source
 
-    def _compare(self, molecules: list[Molecule], before: int) -> None:
+    def _compare(self, molecules: list[Molecule]) -> None:
         """Note how the values differ from those of the same name, in this source and in others."""
-        draft, state = self.draft, self.draft.state
-        ids = np.array([m.id for m in molecules], np.int64)
+        state = self.draft.state
         for column in dict.fromkeys(column for m in molecules for column in m.properties):
-            offered = np.array([m.properties.get(column, np.nan) for m in molecules], np.float64)
-            given, agreed = np.isfinite(offered), np.zeros(len(ids), bool)
-            differing: dict[bool, dict[int, Conflict]] = {True: {}, False: {}}
-            for code, entry in enumerate(state["properties"]):
-                if entry["column"] != column:
-                    continue
-                rows = draft.find("values", ids, [code])
-                held = np.flatnonzero((rows != ABSENT) & given)
-                stored = draft.take("values", "value", rows[held])
-                same = np.isclose(stored, offered[held], rtol=SAME_VALUE, atol=0)
-                agreed[held[same & (rows[held] < before)]] = True
-                source = state["sources"][entry["source"]]["name"]
-                for i, value in zip(held[~same], stored[~same].tolist(), strict=True):
-                    conflict = Conflict(molecules[i].name, column, source, value, float(offered[i]))
-                    differing[entry["source"] == self.source][i] = conflict
-            own, other = differing[True], differing[False]
-            self.added.conflicts += own.values()
-            self.added.disagreements += [other[i] for i in other if not agreed[i] and i not in own]
-            self.informative |= bool((given & ~agreed).any())
+            offers = [(m, m.properties.get(column, math.nan)) for m in molecules]
+            offers = [(m, value) for m, value in offers if math.isfinite(value)]
+            ids = [m.id for m, _ in offers]
+            held = {
+                entry["source"]: self.draft.values([code], ids).tolist()
+                for code, entry in enumerate(state["properties"])
+                if entry["column"] == column
+            }
+            for index, (molecule, value) in enumerate(offers):
+                pairs = {s: (v[index], value) for s, v in held.items() if not math.isnan(v[index])}
+                self._judge(molecule.name, column, pairs)
+        ids = [m.id for m in molecules if m.forces is not None]
+        forces = {code: self.draft.forces(code, np.array(ids)) for code in force_sources(state)}
+        for molecule in molecules:
+            if (offered := molecule.forces) is not None:
+                stored = {
+                    s: by_id[molecule.id] for s, by_id in forces.items() if molecule.id in by_id
+                }
+                pairs = {s: _furthest_apart(array, offered) for s, array in stored.items()}
+                self._judge(molecule.name, "forces", pairs)
+
+    def _judge(self, molecule: str, column: str, pairs: dict[int, tuple[float, float]]) -> None:
+        """`pairs` holds (stored, offered) by source, after this source took what it lacked."""
+        differing = {
+            source: Conflict(molecule, column, self.draft.state["sources"][source]["name"], *pair)
+            for source, pair in pairs.items()
+            if not math.isclose(*pair, rel_tol=SAME_VALUE)
+        }
+        if self.source in differing:
+            self.added.conflicts.append(differing[self.source])
+        elif len(pairs) - len(differing) == 1:  # no other source has this value
+            self.informative = True
+            self.added.disagreements += [*differing.values()][:1]
+
+
+def _furthest_apart(
+    stored: NDArray[np.float64], offered: NDArray[np.float64]
+) -> tuple[float, float]:
+    component = np.abs(stored - offered).argmax()
+    return float(stored.flat[component]), float(offered.flat[component])

@@ -75,6 +75,11 @@ def resolve(state: Record, name: str) -> Property:
     return Property(name, name, column, "".join(units), tuple(sources), codes)
 
 
+def force_sources(state: Record) -> dict[int, str]:
+    """The names of the sources that have forces, by code."""
+    return {code: s["name"] for code, s in enumerate(state["sources"]) if "forces" in s}
+
+
 def find_source(state: Record, **fields: str) -> int | None:
     matches = (i for i, source in enumerate(state["sources"]) if fields.items() <= source.items())
     return next(matches, None)

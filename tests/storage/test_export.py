@@ -2,14 +2,21 @@ import csv
 import json
 import subprocess
 import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import ase.io
 import numpy as np
 import pytest
 import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from molscatter import MolscatterError, open_dataset
+from molscatter.molecule import Molecule
+from molscatter.steps.add import add
 from molscatter.steps.export import export
+from molscatter.storage.store import Store
 from tests.storage.samples import chain
 
 
@@ -42,6 +49,31 @@ def test_ase_reads_extxyz(original, tmp_path):
     frames = ase.io.read(tmp_path / "out.extxyz", ":")
     assert (frames[2].info["name"], frames[2].info["gap"]) == ("m2", 9.5)
     np.testing.assert_allclose(frames[4].positions, chain(4).positions, atol=1e-12)
+
+
+@settings(max_examples=10)
+@given(
+    name=st.text("ab0F =\"'\\,;#ø", min_size=1).filter(str.strip),
+    column=st.sampled_from(["energy", "log S (mol/L)", "a=b", "gap@qm9"]),
+    value=st.floats(allow_nan=False, allow_infinity=False),
+)
+def test_extxyz_adds_back_the_same(name, column, value):
+    positions, forces = np.random.default_rng(0).normal(size=(2, 3, 3))
+    fields = {
+        "name": name,
+        "smiles": "[OH2+]",
+        "geometry": "mmff94",
+        "charge": 1,
+        "multiplicity": 2,
+    }
+    ion = Molecule([8, 1, 1], 2 * positions, properties={column: value}, forces=forces, **fields)
+    with TemporaryDirectory() as folder:
+        store, copy = Store(Path(folder, "store")), Store(Path(folder, "copy"))
+        store.add([ion, chain(1, name="007")])
+        export(store, out := Path(folder, "out.extxyz"))
+        assert add(copy, [out]).is_complete
+        assert open_dataset(copy.path).equals(open_dataset(store.path))
+        assert add(store, [out]).added.values == 0
 
 
 def test_xarray_reads_zarr(filled, tmp_path):

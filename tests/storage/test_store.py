@@ -109,6 +109,19 @@ def test_a_different_value_is_a_conflict(store):
     assert store.values("e")[1].tolist() == [1, 5]
 
 
+def test_forces_are_compared_like_values(store):
+    def add(force, file):
+        return store.add([chain(0, forces=np.array([[0, 0, force], [0, 0, -1]]))], [Path(file)])
+
+    add(1.0, "a.xyz")
+    assert add(1.0, "copy.xyz").values == 0
+    assert [(c.column, c.stored, c.offered) for c in add(2.0, "a.xyz").conflicts] == [
+        ("forces", 1, 2)
+    ]
+    other = add(3.0, "b.xyz")
+    assert (other.values, len(other.disagreements)) == (1, 1)
+
+
 def test_sources_mix_only_on_request(store):
     store.add(valued({0: 1.0, 1: 2.0}), [Path("pbe/set.xyz")])
     added = store.add(valued({1: 20.0, 2: 30.0}), [Path("ccsd/set.xyz")])
