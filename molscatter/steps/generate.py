@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
+from numpy.typing import NDArray
 from rdkit import rdBase
 
 from molscatter.bonds import graph_keys
@@ -19,6 +20,7 @@ from molscatter.steps import label
 from molscatter.storage.records import Failure
 from molscatter.storage.store import Store
 
+PREFIX = "gen-"
 BATCH_GEOMETRIES = 500  # what a kill can cost: seconds with a force field
 RELAXED_PER_WORKER = 4  # and minutes with DFT
 
@@ -59,23 +61,30 @@ def generate(
     geometries = 0
     with progress_bar("generating", max(count - held, 0)) as advance:
         for batch in new_families(store, space, count - held, advance, method, workers):
-            named = {}
-            for key, family in batch:
-                made += 1
-                for index, molecule in enumerate(family, 1):
-                    suffix = f".{index}" if len(family) > 1 else ""
-                    name = f"{_prefix(space, method)}{made}{suffix}"
-                    named[replace(molecule, name=name)] = key
-            geometries += store.add(named, graphs={m.id: key for m, key in named.items()}).molecules
+            geometries += len(add_families(store, batch, _prefix(space, method), made))
+            made += len(batch)
     return Generated(made - held, geometries, held, exhausted=made < count)
 
 
+def add_families(store: Store, families: list[Family], prefix: str, after: int) -> list[int]:
+    """Store them under names numbered from `after` + 1, and return the ids."""
+    molecules, graphs = [], {}
+    for number, (key, family) in enumerate(families, after + 1):
+        for index, molecule in enumerate(family, 1):
+            suffix = f".{index}" if len(family) > 1 else ""
+            molecules.append(replace(molecule, name=f"{prefix}{number}{suffix}"))
+            graphs[molecule.id] = key
+    store.add(molecules, graphs=graphs)
+    return list(graphs)
+
+
 def count_generated(store: Store, space: Space, method: Method | None = None) -> int:
+    return len(np.unique(store.column("graph", generated_ids(store, _prefix(space, method)))))
+
+
+def generated_ids(store: Store, prefix: str = PREFIX) -> NDArray[np.int64]:
     view = store.frozen()
-    if not len(view):
-        return 0
-    own = np.strings.startswith(view.column("name"), _prefix(space, method))
-    return len(np.unique(view.column("graph")[own]))
+    return view.ids()[np.strings.startswith(view.column("name").astype("T", copy=False), prefix)]
 
 
 def new_families(
@@ -85,10 +94,18 @@ def new_families(
     advance: Callable[[int], None],
     method: Method | None = None,
     workers: int | None = None,
+    admits: Callable[[int], bool] = lambda key: True,
 ) -> Iterator[list[Family]]:
     """In batches, the first `count` graphs of `space` that the store lacks. Stores nothing."""
-    known = set(store.column("graph").tolist()) if len(store) else set()
-    graphs = (graph for graph in space.graphs() if not (graph[1] in known or known.add(graph[1])))
+    known = set(store.column("graph").tolist())
+
+    def unseen() -> Iterator[tuple[str, int]]:
+        for smiles, key in space.graphs():
+            if key not in known and admits(key):
+                known.add(key)
+                yield smiles, key
+
+    graphs = unseen()
     threads = Pool(workers).size
     size = RELAXED_PER_WORKER * threads if method else BATCH_GEOMETRIES // (1 + space.displaced)
     size = max(size // space.conformers, 1)
@@ -119,7 +136,7 @@ def new_families(
 
 def _prefix(space: Space, method: Method | None) -> str:
     """Names tell which settings made a molecule, and survive an export."""
-    return f"gen-{space.key[:8]}{method.key[:4] if method else ''}-"
+    return f"{PREFIX}{space.key[:8]}{method.key[:4] if method else ''}-"
 
 
 def _relax(
