@@ -1,0 +1,34 @@
+"""Density channels: where a molecule's Gaussians sit, and what each weighs in each channel."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from molscatter.geometry import close_pairs
+
+CHANNELS = ("nuclear", "valence", "core", "bond")
+
+_CLOSED_SHELLS = np.array([0, 2, 10, 18, 36, 54, 86])
+# A bond's weight falls smoothly to zero over this range of lengths, in Å, so that a shorter bond
+# weighs more and forces stay continuous.
+_BOND_LENGTHS = (0.9, 1.75)
+# Å. Hydrogen's bonds are this much shorter, and those past the second row this much longer.
+_ROW_SHIFT = 0.35
+
+
+def electron_counts(numbers: NDArray[np.int64]) -> dict[str, NDArray[np.int64]]:
+    core = _CLOSED_SHELLS[np.searchsorted(_CLOSED_SHELLS, numbers) - 1]
+    return {"nuclear": numbers, "valence": numbers - core, "core": core}
+
+
+def bond_sources(numbers: NDArray[np.int64], positions: Tensor) -> tuple[Tensor, Tensor]:
+    """The midpoints of bonds, (bonds, 3) in Å, and their weights."""
+    shortest, longest = _BOND_LENGTHS
+    shifts = _ROW_SHIFT * (np.searchsorted(_CLOSED_SHELLS, numbers).clip(max=4) - 2)
+    pairs = close_pairs(positions.detach().numpy(), max(longest + 2 * shifts.max(), 0))
+    first, second = positions[pairs[:, 0]], positions[pairs[:, 1]]
+    lengths = (first - second).norm(dim=1) - torch.from_numpy(shifts[pairs].sum(axis=1))
+    closeness = ((longest - lengths) / (longest - shortest)).clamp(0, 1)
+    weights = 6 * torch.sin(closeness * (torch.pi / 2)).square()
+    return ((first + second) / 2)[closeness > 0], weights[closeness > 0]

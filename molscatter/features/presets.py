@@ -1,0 +1,39 @@
+"""Named descriptors."""
+
+from dataclasses import fields
+from typing import Any
+
+from molscatter.errors import MolscatterError, unknown
+from molscatter.features.descriptor import Descriptor
+from molscatter.features.integrals import Integrals
+from molscatter.features.readouts import Readouts
+
+DEFAULT_PRESET = "readout"
+
+PRESETS: dict[str, Descriptor] = {
+    "readout": Readouts(),
+    "kymatio-qm7": Integrals(),
+    "elements": Integrals(
+        elements=Readouts.elements,
+        channels=("valence", "bond"),
+        scales_per_octave=2,
+        max_order=1,
+        powers=(1.0, 2.0, 3.0),
+        spacing=0.5,
+    ),
+}
+
+
+def find_preset(name: str) -> Descriptor:
+    if name not in PRESETS:
+        raise unknown("preset", name, PRESETS)
+    return PRESETS[name]
+
+
+def descriptor_from(description: dict[str, Any]) -> Descriptor:
+    """The inverse of `Descriptor.describe`."""
+    kind = {type(preset).__name__: type(preset) for preset in PRESETS.values()}[description["kind"]]
+    if description["algorithm_version"] != kind.algorithm_version:
+        raise MolscatterError("its features come from another version of molscatter; upgrade")
+    values = {field.name: description[field.name] for field in fields(kind)}
+    return kind(**{k: tuple(v) if isinstance(v, list) else v for k, v in values.items()})
