@@ -7,6 +7,7 @@ from pathlib import Path
 
 from molscatter.chem.readers import Record, Remarks, Units, read_records
 from molscatter.chem.readers.formats import find_files
+from molscatter.chem.readers.replicates import Replicates
 from molscatter.errors import MolscatterError, unknown
 from molscatter.molecule import Molecule
 from molscatter.progress import console, progress_bar, say
@@ -35,7 +36,7 @@ def add(
     source: str | None = None,
 ) -> Imported:
     """Store the good records, in one transaction. With none, it raises and stores nothing."""
-    declared, remarks = units or Units(), Remarks()
+    declared, remarks, replicates = units or Units(), Remarks(), Replicates()
     counts: Counter[str] = Counter()
     known_units: dict[str, str] = {}
 
@@ -49,7 +50,7 @@ def add(
                 remarks.accept(record)
                 counts.update([*molecule.properties, *["forces"] * (molecule.forces is not None)])
                 known_units.update(record.units)
-                yield molecule
+                yield replicates.kept_apart(record, molecule)
         if remarks.rejected < remarks.records:
             _check_declarations(declared, counts, known_units)
         remarks.finish()

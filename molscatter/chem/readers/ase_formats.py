@@ -1,5 +1,6 @@
 """Every other format that ASE reads: trajectories, databases, and programs' inputs and outputs."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,13 @@ from molscatter.errors import MolscatterError
 from molscatter.geometry import check_geometry
 from molscatter.molecule import Molecule
 
+# ASE drops the charge and the spin of these formats.
+_STATES = {
+    "gaussian-in": r"(?m)^ *(?P<charge>[-+]?\d+)[ ,]+(?P<multiplicity>\d+) *$",
+    "gaussian-out": r"Charge = +(?P<charge>-?\d+) Multiplicity = +(?P<multiplicity>\d+)",
+    "orca-output": r"Charge[ .]+(?P<charge>-?\d+)\s+Multiplicity +Mult[ .]+(?P<multiplicity>\d+)",
+}
+
 
 def read_with_ase(file: Path) -> Iterator[Entry]:
     for index, atoms in enumerate(_images(file), 1):
@@ -27,11 +35,15 @@ def _images(file: Path) -> Iterator[Atoms]:
     path = str(file.absolute())  # ASE takes some relative names for a database's address
     try:
         kind = filetype(path)
-        extra = {"add_additional_information": True} if kind in ("db", "json") else {}
-        if extra:
-            yield from (row.toatoms(**extra) for row in ase.db.connect(path, type=kind).select())
-        else:
-            yield from ase.io.iread(path, format=kind, do_not_split_by_at_sign=True)
+        if kind in ("db", "json"):  # `iread` leaves out the rows' keys
+            for row in ase.db.connect(path, type=kind).select():
+                yield row.toatoms(add_additional_information=True)
+            return
+        state = _STATES.get(kind)
+        stated = re.search(state, file.read_text("utf-8-sig")) if state else None
+        for atoms in ase.io.iread(path, format=kind, do_not_split_by_at_sign=True):
+            atoms.info |= stated.groupdict() if stated else {}
+            yield atoms
     except UnknownFileTypeError:
         raise MolscatterError(
             "its format is unknown; use .xyz, .extxyz, .sdf, .mol, .mol2, .pdb, .smi or .csv"

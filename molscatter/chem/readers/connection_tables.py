@@ -8,6 +8,7 @@ from functools import partial
 from rdkit import Chem
 
 from molscatter.chem.readers import graphs
+from molscatter.chem.readers.fields import role_of
 from molscatter.chem.readers.records import Draft, Entry
 from molscatter.chem.readers.values import shown, to_element, to_number
 from molscatter.errors import MolscatterError
@@ -81,17 +82,17 @@ def _from_table(graph: Chem.Mol, fields: dict[str, str]) -> Draft:
     graph.UpdatePropertyCache(strict=False)
     if graphs.is_drawing(graph):
         graph = graphs.sanitized(graph)
-        Chem.AssignChiralTypesFromBondDirs(graph)
+        Chem.DetectBondStereochemistry(graph)
         Chem.AssignStereochemistry(graph, cleanIt=True)
         return graphs.built(graph, "a flat drawing")
-    # Whoever states a spin has a radical in mind, and bond orders guessed by a converter are not
-    # to be trusted over the hydrogens that it did write.
-    if graph.GetNumAtoms() > 1 and not graph.GetNumBonds():
+    # Open valences mean no hydrogens where a converter wrote no bonds, or where a spin is stated.
+    has_no_bonds = graph.GetNumAtoms() > 1 and not graph.GetNumBonds()
+    if has_no_bonds or "multiplicity" in map(role_of, fields):
         return Draft(given)
-    if not graphs.lacks_hydrogens(graph) or "multiplicity" in map(str.lower, fields):
-        return Draft(given, has_bonds=True)
+    if not graphs.lacks_hydrogens(graph):
+        return Draft(given, is_vouched_for=True)
     molecule = graphs.with_hydrogens(graphs.sanitized(graph))
-    return Draft(molecule, notes=["hydrogens added, as its bonds imply"], has_bonds=True)
+    return Draft(molecule, notes=["hydrogens added, as its bonds imply"], is_vouched_for=True)
 
 
 def read_mol2(lines: Iterable[str]) -> Iterator[Entry]:

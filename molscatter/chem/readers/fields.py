@@ -7,7 +7,13 @@ from functools import lru_cache
 
 from molscatter.chem.readers.records import Draft
 from molscatter.chem.readers.units import ENERGIES, LENGTHS, Units, spelled, unit_named
-from molscatter.chem.readers.values import is_missing, shown, to_integer, to_number
+from molscatter.chem.readers.values import (
+    is_missing,
+    resembles_number,
+    shown,
+    to_integer,
+    to_number,
+)
 from molscatter.errors import MolscatterError
 from molscatter.molecule import AS_GIVEN, UNSTATED, Molecule
 
@@ -32,8 +38,15 @@ def role_of(key: str) -> str | None:
 @lru_cache(maxsize=1024)
 def is_energy(key: str) -> bool:
     """Whether a unit declared for all energies covers `key`. `energy_eV` has its own."""
-    words = re.split(r"[^a-z]+", key.lower())
-    return "energy" in words and not any(spelled(word) in ENERGIES for word in words)
+    return "energy" in re.split(r"[^a-z]+", key.lower()) and not _unit_in(key)
+
+
+@lru_cache(maxsize=1024)
+def _unit_in(key: str) -> str | None:
+    named = re.search(
+        r"[\s_(\[/](ev|hartrees?|(kcal|kj)(?=[/_ ]mol))([/_ ]mol)?[)\]]?$", key.lower()
+    )
+    return named and spelled(named[1])
 
 
 def apply_fields(draft: Draft, declared: Units) -> tuple[Molecule, Units]:
@@ -49,10 +62,13 @@ def apply_fields(draft: Draft, declared: Units) -> tuple[Molecule, Units]:
             properties[key] = value
         elif key in declared.columns or key.lower() in _IN_KCAL:
             draft.faults.append(f"{key} is {shown(text)}, which is not a finite number")
+        elif resembles_number(text):
+            draft.notes.append(f"values of {key} that are not plain numbers were left out")
     units, molecule = _units(stated, declared), draft.molecule
     for key in properties:
-        if unit := _unit_of(key, units, draft):
-            draft.units[key] = "kcal/mol"
+        unit = _unit_of(key, units, draft)
+        if stored_in := "kcal/mol" if unit else _unit_in(key):
+            draft.units[key] = stored_in
         if unit and unit != "kcal/mol":
             properties[key] *= ENERGIES[unit]
             draft.notes.append(f"{key} converted from {unit} to kcal/mol")
@@ -63,6 +79,7 @@ def apply_fields(draft: Draft, declared: Units) -> tuple[Molecule, Units]:
             draft.faults.append("a force is NaN or infinite")
         unit = units.columns.get("forces") or _unit_of("energy", units, draft) or "kcal/mol"
         forces = forces * ENERGIES[unit] / length
+    draft.is_vouched_for |= "geometry" in stated
     charge = _charge(stated, draft)
     electrons = int(molecule.numbers.sum()) - charge
     molecule = replace(

@@ -1,6 +1,8 @@
 """Which files there are, and which reader takes each."""
 
+import bz2
 import gzip
+import lzma
 from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
@@ -17,6 +19,7 @@ READERS = {
     **dict.fromkeys((".smi", ".smiles", ".ism", ".can", ".txt"), "smiles:read_smiles_list"),
     **dict.fromkeys((".csv", ".tsv"), "tables:read_table"),
 }
+_OPENERS: dict[str, Callable] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 def find_files(paths: Iterable[str | Path]) -> list[Path]:
@@ -45,7 +48,7 @@ def entries_of(file: Path) -> Iterator[Entry]:
     read: Callable[[Iterable[str]], Iterator[Entry]] = getattr(
         import_module(f"{__package__}.{module}"), function
     )
-    opener: Callable = gzip.open if file.suffix.lower() == ".gz" else open
+    opener = _OPENERS.get(file.suffix.lower(), open)
     with opener(file, "rt", encoding="utf-8-sig") as lines:
         yield from read(lines)
 
@@ -55,7 +58,7 @@ def stem_of(file: Path) -> str:
 
 
 def _unzipped(file: Path) -> Path:
-    return file.with_suffix("") if file.suffix.lower() == ".gz" else file
+    return file.with_suffix("") if file.suffix.lower() in _OPENERS else file
 
 
 def _is_input(file: Path, folder: Path) -> bool:

@@ -57,7 +57,7 @@ def built(graph: Chem.Mol, source: str) -> Draft:
     notes = [f"hydrogens and a 3D geometry built from {source} ({molecule.geometry})"]
     if len(Chem.GetMolFrags(graph)) > 1:
         notes.append("a salt or mixture: its parts were set side by side, in no real arrangement")
-    return Draft(molecule, notes=notes, has_bonds=True)
+    return Draft(molecule, notes=notes, is_vouched_for=True, is_built=True)
 
 
 def with_hydrogens(graph: Chem.Mol) -> Molecule:
@@ -95,7 +95,9 @@ def graph_of(
 def is_drawing(graph: Chem.Mol) -> bool:
     """Whether the coordinates are a sketch. A planar molecule's real geometry is not one."""
     molecule, conformer = as_given(graph), graph.GetConformer()
-    if graph.GetNumAtoms() < 2 or np.ptp(molecule.positions, axis=0).min() > 1e-3:
+    if graph.GetNumAtoms() == 1:
+        return lacks_hydrogens(graph)
+    if np.ptp(molecule.positions, axis=0).min() > 1e-3:
         return False
     if not graph.GetNumBonds():
         return not np.ptp(molecule.positions, axis=0).any()

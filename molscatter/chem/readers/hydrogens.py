@@ -9,90 +9,105 @@ from scipy.sparse import csr_array, hstack
 
 from molscatter.chem.readers.records import Draft
 from molscatter.errors import MolscatterError
-from molscatter.molecule import Molecule
+from molscatter.molecule import UNSTATED, Molecule
+
+Indices = NDArray[np.intp]
 
 # By atomic number: the usual valence, and the radius in Å in a single bond.
 _ELEMENTS = {5: (3, 0.85), 6: (4, 0.765), 7: (3, 0.70), 8: (2, 0.665), 14: (4, 1.12),
              15: (3, 1.06), 16: (2, 1.03), 34: (2, 1.16)}  # fmt: skip
 # A bond this much shorter than a single one, in Å, is better taken as double, and as triple.
 _DOUBLE, _TRIPLE = 0.075, 0.265
-_STATE_SPIN = "state its multiplicity if it is complete"
+_IF_COMPLETE = "if it is complete, say so with a key such as geometry=dft in an XYZ comment line"
 
 
-def completed(molecule: Molecule, bonds: NDArray[np.intp], draft: Draft) -> Molecule:
+def completed(molecule: Molecule, bonds: Indices, draft: Draft) -> Molecule:
     """`molecule` with the hydrogens that it plainly lacks, if any."""
-    numbers = molecule.numbers
+    numbers, has_spin = molecule.numbers, molecule.multiplicity != UNSTATED
+    bonds = _without_diagonals(molecule, bonds)
     orders, charges, missing = _perceive(molecule, bonds)
     if not missing.any() or (1 in numbers and missing[numbers == 6].sum() < 3):
         return molecule
-    # CF2, C3 and the CCl3 radical have the shapes of CH2F2, allene and chloroform.
-    is_bent = len(numbers) > 2 and np.linalg.svd(
-        molecule.positions - molecule.positions.mean(axis=0), compute_uv=False
-    )[1] > 0.1  # fmt: skip
-    is_plain = (is_bent and missing.sum() > 2) or (len(numbers) > 2 and missing.max() > 2)
-    if not is_plain and not (draft.omits_hydrogens and len(numbers) != 2):
-        draft.notes.append(f"taken to have no more hydrogens, though it has room; {_STATE_SPIN}")
+    # Small cases prove nothing: CF2, C3 and CCl3 have the shapes of CH2F2, allene and CHCl3.
+    is_bent = np.linalg.matrix_rank(molecule.positions - molecule.positions.mean(axis=0), 0.1) > 1
+    is_plain = len(numbers) > 2 and (missing.sum() if is_bent else missing.max()) > 2
+    is_plain |= draft.omits_hydrogens and len(numbers) != 2
+    # Ethane's two carbons, or a point on the way to breaking C2?
+    is_doubtful = orders.tolist() == [1] and {*numbers} <= {6, 7, 8} and not has_spin
+    if not is_plain and not is_doubtful:
+        if not has_spin:
+            draft.notes.append("taken to be complete, though more hydrogens would fit")
         return molecule
-    if molecule.forces is not None or molecule.charge != charges.sum():
-        given = "forces" if molecule.forces is not None else f"charge of {molecule.charge}"
-        raise MolscatterError(
-            f"it seems to lack its hydrogens, which cannot be placed to suit its {given}; "
-            f"add them, or {_STATE_SPIN}"
-        )
+    if not is_plain or has_spin or molecule.forces is not None or molecule.charge != charges.sum():
+        raise MolscatterError(f"it seems to lack its hydrogens; add them, or, {_IF_COMPLETE}")
     from molscatter.chem.readers import graphs
 
     try:
         whole = graphs.with_hydrogens(graphs.graph_of(molecule, bonds, orders, charges))
     except MolscatterError as error:
         raise MolscatterError(f"it seems to lack its hydrogens, and {error}") from None
-    draft.notes.append(
-        "hydrogens added, with bond orders guessed from the geometry; check the formula"
-    )
+    draft.notes.append(f"hydrogens added, by bond orders guessed from the geometry; {_IF_COMPLETE}")
     return replace(whole, properties=molecule.properties)
 
 
-def _perceive(molecule: Molecule, bonds: NDArray[np.intp]) -> tuple[NDArray[np.intp], ...]:
+def _without_diagonals(molecule: Molecule, bonds: Indices) -> Indices:
+    """Opposite corners of a puckered ring of four come near enough to pass for bonded."""
+    lengths = np.linalg.norm(np.subtract(*molecule.positions[bonds.T]), axis=1)
+    return bonds[(lengths < 1.7) | (molecule.numbers[bonds].max(axis=1) > 8)]
+
+
+def _perceive(molecule: Molecule, bonds: Indices) -> tuple[Indices, Indices, Indices]:
     """The bonds' orders, and each atom's formal charge and missing hydrogens.
 
     Of all sets of multiple bonds that the valences allow, it takes the one that best explains
-    which bonds are short.
+    the bonds' lengths and the atoms' shapes.
     """
     numbers, count = molecule.numbers, len(molecule.numbers)
     valences, radii = np.array([_ELEMENTS.get(z, (0, 0.0)) for z in numbers.tolist()]).T
     degrees = np.bincount(bonds.ravel(), minlength=count)
-    vectors = np.subtract(*molecule.positions[bonds.T])
-    lengths = np.linalg.norm(vectors, axis=1)
-    shortening = radii[bonds].sum(axis=1) - lengths
-    charges, orders = np.zeros(count, np.intp), np.ones(len(bonds), np.intp)
-
-    # Sulfur and phosphorus take as many double bonds to terminal oxygens as they have room for.
-    valences[(numbers == 16) & (degrees > 2)] = 2 * degrees[(numbers == 16) & (degrees > 2)] - 2
-    valences[(numbers == 15) & (degrees > 3)] = 5
-    # Ammonium, and the two halves of a nitro group or an N-oxide.
-    charges[(numbers == 7) & (degrees == 4)] = 1
-    for bond in np.argsort(-lengths):
-        nitrogen, oxygen = sorted(bonds[bond], key=lambda atom: numbers[atom])
-        is_oxide = (*numbers[[nitrogen, oxygen]], *degrees[[nitrogen, oxygen]]) == (7, 8, 3, 1)
-        if is_oxide and lengths[bond] < 1.33 and not charges[nitrogen]:
-            charges[nitrogen], charges[oxygen] = 1, -1
+    lengths = np.linalg.norm(np.subtract(*molecule.positions[bonds.T]), axis=1)
+    # Sulfur and phosphorus with many neighbours have double bonds to oxygen.
+    valences = np.where((numbers == 16) & (degrees > 2), 2 * degrees - 2, valences)
+    valences = np.where((numbers == 15) & (degrees > 3), 5, valences)
+    charges = ((numbers == 7) & (degrees == 4)).astype(np.intp)
+    for bond in np.argsort(-lengths):  # nitro groups and N-oxides
+        pair = sorted(bonds[bond], key=numbers.__getitem__)
+        is_oxide = (*numbers[pair], *degrees[pair]) == (7, 8, 3, 1) and lengths[bond] < 1.33
+        if is_oxide and not charges[pair[0]]:
+            charges[pair] = 1, -1
     room = np.maximum(valences + charges - degrees, 0).astype(np.intp)
+    if not len(bonds):
+        return np.ones(0, np.intp), charges, room
 
-    if len(bonds):
-        ends = bonds.T.ravel(), np.tile(np.arange(len(bonds)), 2)
-        incidence = csr_array((np.ones(2 * len(bonds)), ends), shape=(count, len(bonds)))
-        # The bonds of an atom with two multiple bonds cancel, as do those of a trigonal one.
-        pull = np.zeros((count, 3))
-        np.add.at(
-            pull, bonds.T.ravel(), np.vstack([vectors, -vectors]) / np.tile(lengths, 2)[:, None]
-        )
-        imbalance = np.linalg.norm(pull, axis=1)
-        limit = np.where((degrees == 2) & (imbalance > 0.7), np.minimum(room, 1), room)
-        is_trigonal = (numbers == 6) & (degrees == 3) & (imbalance < 0.25)
-        double = shortening - _DOUBLE + 0.05 * is_trigonal[bonds].sum(axis=1)
-        gains = np.concatenate([double, np.minimum(shortening - _TRIPLE, double)])
-        both = hstack([incidence, incidence])
-        best = milp(-gains, constraints=LinearConstraint(both, ub=limit), integrality=1,
-                    bounds=Bounds(0, gains > 0))  # fmt: skip
-        extra = np.rint(best.x).astype(np.intp).reshape(2, -1).sum(axis=0)
-        orders, room = orders + extra, room - (incidence @ extra).astype(np.intp)
-    return orders, charges, room
+    ends = bonds.T.ravel(), np.tile(np.arange(len(bonds)), 2)
+    incidence = csr_array((np.ones(2 * len(bonds), np.intp), ends), shape=(count, len(bonds)))
+    neighbours = (incidence @ incidence.T).tolil()
+    neighbours.setdiag(0)
+    shapes = np.array(
+        [_shape(molecule, atom, around) for atom, around in enumerate(neighbours.rows)]
+    )
+    # A ring of three shortens its single bonds.
+    in_triangle = [bool({*neighbours.rows[a]} & {*neighbours.rows[b]}) for a, b in bonds]
+    shortening = radii[bonds].sum(axis=1) - lengths - 0.07 * np.array(in_triangle)
+    for_double, for_triple = shapes[bonds, :2].sum(axis=1).T
+    gains = np.concatenate([shortening + for_double - _DOUBLE, shortening + for_triple - _TRIPLE])
+    best = milp(
+        -gains,
+        constraints=LinearConstraint(hstack([incidence] * 2), ub=np.minimum(room, shapes[:, 2])),
+        integrality=1,
+        bounds=Bounds(0, gains > 0),
+    )
+    extra = np.rint(best.x).astype(np.intp).reshape(2, -1).sum(axis=0)
+    return 1 + extra, charges, room - incidence @ extra
+
+
+def _shape(molecule: Molecule, atom: int, around: list[int]) -> tuple[float, float, int]:
+    """How much an atom's shape speaks for a double and for a triple bond, as Å of shortening, and
+    how many π bonds it allows."""
+    arms = molecule.positions[around] - molecule.positions[atom]
+    arms /= np.linalg.norm(arms, axis=1, keepdims=True)
+    if len(arms) == 2 and molecule.numbers[atom] <= 7:
+        return (0.0, 0.04, 2) if arms[0] @ arms[1] < -0.8 else (0.0, 0.0, 1)
+    if len(arms) == 3 and molecule.numbers[atom] == 6:
+        return (0.05, 0.0, 1) if abs(np.linalg.det(arms)) < 0.3 else (-0.05, 0.0, 1)
+    return 0.0, 0.0, 2

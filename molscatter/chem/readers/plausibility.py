@@ -9,7 +9,7 @@ from molscatter.bonds import find_bonds
 from molscatter.chem.readers.records import Draft
 from molscatter.errors import MolscatterError
 from molscatter.geometry import close_pairs
-from molscatter.molecule import AS_GIVEN, UNSTATED, Molecule
+from molscatter.molecule import UNSTATED, Molecule
 
 # Bond lengths over the sum of the covalent radii run from 0.77 (N2) to 1.24 (F2); in bohr, 1.89
 # times that.
@@ -21,7 +21,7 @@ _AS_MEANT = "if they are meant as they are, pass --length-unit angstrom"
 
 def vetted(molecule: Molecule, draft: Draft, length_unit: str | None) -> Molecule:
     """`molecule`, with hydrogens if it plainly lacks them. Doubts go to the draft's notes."""
-    if molecule.geometry != AS_GIVEN:
+    if draft.is_built:
         return molecule
     bonds = find_bonds(molecule)
     if length_unit is None:
@@ -29,7 +29,7 @@ def vetted(molecule: Molecule, draft: Draft, length_unit: str | None) -> Molecul
         _refuse_drawing(molecule, bonds)
     elif length_unit == "bohr" and len(bonds) and np.median(_stretch(molecule, bonds)) < 0.62:
         raise MolscatterError("its bonds are far too short for bohr; are the coordinates in Å?")
-    if draft.has_bonds or molecule.multiplicity != UNSTATED:
+    if draft.is_vouched_for:
         return molecule
     numbers = molecule.numbers
     has_ch = (numbers[bonds].prod(axis=1) == 6) & (numbers[bonds].min(axis=1) == 1)
@@ -37,7 +37,8 @@ def vetted(molecule: Molecule, draft: Draft, length_unit: str | None) -> Molecul
         from molscatter.chem.readers.hydrogens import completed
 
         molecule = completed(molecule, bonds, draft)
-    if molecule.numbers.sum() % 2 and not molecule.charge and len(numbers) > 1:
+    is_unstated = molecule.multiplicity == UNSTATED and not molecule.charge
+    if is_unstated and molecule.numbers.sum() % 2 and len(numbers) > 1:
         draft.notes.append(
             "read as a radical, with an odd number of electrons; is a charge missing?"
         )

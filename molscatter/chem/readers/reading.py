@@ -1,6 +1,7 @@
 """The one path that every record takes, whatever its format."""
 
 import csv
+import lzma
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -51,7 +52,7 @@ def _read_file(file: Path, units: Units) -> Iterator[Record]:
         error = "it holds no molecules"
     except UnicodeDecodeError:
         error = "it is not UTF-8 text; save it with the encoding UTF-8"
-    except (OSError, EOFError, zlib.error, csv.Error) as cause:
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, csv.Error) as cause:
         error = f"it cannot be read ({cause})"
     except MolscatterError as cause:
         error = str(cause)
@@ -76,5 +77,12 @@ def _record(file: str, entry: Entry, declared: Units) -> Record:
     molecule = replace(molecule, name=entry.name)
     error = "; ".join(draft.faults)
     return Record(
-        file, entry.position, entry.name, molecule, error, tuple(draft.notes), draft.units
+        file,
+        entry.position,
+        entry.name,
+        molecule,
+        error,
+        tuple(draft.notes),
+        draft.units,
+        draft.is_built,
     )

@@ -18,8 +18,9 @@ class Draft:
     faults: list[str] = field(default_factory=list)
     """What is wrong with its properties. It matters only to those who want them."""
     units: dict[str, str] = field(default_factory=dict)
-    has_bonds: bool = False
-    """Its bonds were given, so its hydrogens and charge are known."""
+    is_vouched_for: bool = False
+    """Its file gives its bonds or its geometry's origin, so no hydrogens are to be guessed."""
+    is_built: bool = False
     omits_hydrogens: bool = False
     """Its format often leaves them out."""
     follows_ase: bool = False
@@ -48,6 +49,8 @@ class Record:
     """What was built, converted or assumed on the way."""
     units: Mapping[str, str] = field(default_factory=dict)
     """Of the properties whose unit is known."""
+    is_built: bool = False
+    """Its geometry was made here, from its bonds alone."""
 
     @property
     def where(self) -> str:

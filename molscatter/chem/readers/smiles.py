@@ -14,6 +14,7 @@ from molscatter.errors import MolscatterError
 from molscatter.geometry import MAX_ATOMS
 
 _LINE = re.compile(r"""["']?([^\s,;"']*(?: \|[^|]*\|)?)["']?[\s,;]*(.*)""", re.DOTALL)
+_ATOM_LINE = re.compile(r"[A-Z][a-z]?(\s+-?\d+\.\d+){3}")
 _REACTION = re.compile(r"(?<!-)>")
 
 
@@ -23,6 +24,8 @@ def read_smiles_list(lines: Iterable[str]) -> Iterator[Entry]:
 
     lines = iter(lines)
     top = list(islice(lines, 20))
+    if sum(bool(_ATOM_LINE.fullmatch(line.strip())) for line in top) > 1:
+        raise MolscatterError("it holds coordinates, not SMILES; name an XYZ file .xyz")
     if find_header(top):
         yield from read_table(chain(top, lines))
         return

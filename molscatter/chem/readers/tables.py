@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from molscatter.chem.readers.fields import role_of
+from molscatter.chem.readers.fields import is_energy, role_of
 from molscatter.chem.readers.records import Draft, Entry
 from molscatter.chem.readers.smiles import parse_smiles
-from molscatter.chem.readers.values import is_missing, shown, to_number
+from molscatter.chem.readers.units import spelled
+from molscatter.chem.readers.values import is_missing, resembles_number, shown, to_number
 from molscatter.errors import MolscatterError
 
 HEADER_WITHIN = 50  # lines
@@ -26,12 +27,13 @@ _SMILES_HEADERS = (
 _NAME_HEADERS = (
     r"name",
     r"(.*[ _-])?(name|title)s?",
-    r"(.*[ _.-])?(c?id|identifier)|compound|molecule|mol|label",
+    r"(.*[ _.-])?(c?id|identifier)|compound|molecule|mol",
 )
 _GROUPED = {
     mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?")
     for mark, other in (",.", ".,")
 }
+_DIGITS = re.compile(r"[-+−]?\d[\d.,'’\s]*")
 _SPACED = re.compile(r"(?<=\d)[ \xa0\u202f\u2009'’](?=\d{3}\b)")
 
 
@@ -74,6 +76,7 @@ def read_table(lines: Iterable[str]) -> Iterator[Entry]:
         both = f"{shown(columns[smiles])} and {shown(columns[others[0]])}"
         raise MolscatterError(f"both {both} hold SMILES; head the one to read 'smiles'")
     rows = _body(lines, header, smiles)
+    common = _unit_row(rows, columns, smiles)
     cells = {
         index: [row[index] for _, row in rows if index < len(row) and not is_missing(row[index])]
         for index, column in enumerate(columns)
@@ -86,14 +89,16 @@ def read_table(lines: Iterable[str]) -> Iterator[Entry]:
     marks = {i: _decimal_mark(cells[i]) or table_mark for i in numeric if i != name}
     for line, row in rows:
         row += [""] * (len(columns) - len(row))
+        if header.delimiter == " " and name == len(columns) - 1:
+            row[name:] = [" ".join(row[name:])]
         title = row[name] if name is not None else ""
-        parse = partial(_parse_row, row, columns, smiles, marks)
+        parse = partial(_parse_row, row, columns, smiles, marks, name, common)
         yield Entry(f"line {line}", title or row[smiles], parse)
 
 
 def _rows(lines: list[str], delimiter: str) -> Iterator[list[str]]:
     if delimiter == " ":
-        lines = [line.strip() + "\n" for line in lines]
+        lines = [line.strip().replace("\t", " ") + "\n" for line in lines]
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
@@ -124,9 +129,21 @@ def _body(lines: list[str], header: Header, smiles: int) -> list[tuple[int, list
 
 
 def _is_numeric(texts: list[str]) -> bool:
-    return 2 * sum(
-        bool(re.fullmatch(r"[-+−]?[\d.,'’\s]*\d\.?(e[-+]?\d+)?", text, re.I)) for text in texts
-    ) >= max(len(texts), 1)
+    plain = [bool(_DIGITS.fullmatch(text)) or to_number(text) is not None for text in texts]
+    alike = sum(is_plain or resembles_number(t) for is_plain, t in zip(plain, texts, strict=True))
+    return any(plain) and 2 * alike >= len(texts)
+
+
+def _unit_row(rows: list[tuple[int, list[str]]], columns: list[str], smiles: int) -> dict[str, str]:
+    """Takes away a row of units under the header, and returns the energies' unit as a field."""
+    row = rows[0][1] if rows else []
+    if any(row[smiles : smiles + 1]) or not any(map(spelled, row)):
+        return {}
+    del rows[0]
+    units = {text for column, text in zip(columns, row, strict=False) if is_energy(column)} - {""}
+    if len(units) > 1:
+        raise MolscatterError("its energies differ in unit; declare each with --energy-unit")
+    return {"energy_unit": "".join(units)}
 
 
 def _name_column(columns: list[str], cells: dict[int, list[str]], numeric: list[int]) -> int | None:
@@ -134,7 +151,8 @@ def _name_column(columns: list[str], cells: dict[int, list[str]], numeric: list[
     distinct = (
         index
         for index, texts in cells.items()
-        if index not in numeric and len(set(texts)) == len(texts) > 0 and index < 2
+        if index < 2 and len(set(texts)) == len(texts) > 0
+        if index not in numeric and not all(map(resembles_number, texts))
     )
     return headed[0] if headed else next(distinct, None)
 
@@ -151,16 +169,28 @@ def _decimal_mark(texts: list[str]) -> str:
     return "." if any("." in t for t in texts) and not any("," in t for t in texts) else ""
 
 
-def _parse_row(row: list[str], columns: list[str], smiles: int, marks: dict[int, str]) -> Draft:
+def _parse_row(
+    row: list[str],
+    columns: list[str],
+    smiles: int,
+    marks: dict[int, str],
+    name: int | None,
+    common: dict[str, str],
+) -> Draft:
     if any(row[len(columns) :]):
         raise MolscatterError(
             f"it has {len(row)} cells under {len(columns)} headings; "
             "quote any name or number that holds the delimiter"
         )
-    fields = {key: text for key, text in zip(columns, row, strict=False) if role_of(key)}
+    fields = common | {
+        key: row[index]
+        for index, key in enumerate(columns)
+        if key and index != name and (role_of(key) or to_number(row[index]) is None)
+    }
     faults = []
     for index, mark in marks.items():
         try:
+            fields.pop(columns[index], None)
             fields[columns[index]] = _plain_number(row[index], mark)
         except MolscatterError as error:
             faults.append(f"{columns[index]} is {shown(row[index])}, {error}")

@@ -11,7 +11,8 @@ MISSING = frozenset({"", "-", "--", "—", "?", "na", "n/a", "#n/a", "nan", "non
 _ELEMENTS = {symbol: number for symbol, number in atomic_numbers.items() if number}
 _ELEMENTS |= {"D": 1, "T": 1}
 _LABEL = re.compile(r"([A-Za-z]{1,2})[-_(]?\d*\)?")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?")
+_DRESSED = re.compile(r"[(<>~≈≤≥]?\s*[-+−]?\d[\d.,]*([)-]|\s*(%|[±(].*|[^\W\d][a-zA-Z/]{0,7}|°.))?")
 _EXPONENT = re.compile(r"\*\^|d(?=[-+]\d)")  # Mathematica's and Fortran's
 
 
@@ -19,6 +20,11 @@ def to_number(text: str) -> float | None:
     """The value of `text`, or None if it is no number. A comma is a decimal comma."""
     plain = _EXPONENT.sub("e", text.strip().lower().replace("−", "-").replace(",", "."))
     return float(plain) if _NUMBER.fullmatch(plain) else None
+
+
+def resembles_number(text: str) -> bool:
+    """True also of `<0.5`, `1.2 eV` and `(3.4)`, which must not be dropped without a word."""
+    return bool(_DRESSED.fullmatch(text.strip()))
 
 
 def to_integer(key: str, text: str) -> int:

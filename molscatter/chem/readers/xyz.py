@@ -16,10 +16,10 @@ from molscatter.errors import MolscatterError
 from molscatter.geometry import MAX_ATOMS
 from molscatter.molecule import Molecule
 
-_COUNT = re.compile(r"\s*(\d{1,9})[\s;,]*")
+_COUNT = re.compile(r"\s*(\d{1,9})(?:\s+(?:atoms|#.*))?[\s;,]*", re.IGNORECASE)
 _PAIR = re.compile(
     r"""(?:"([^"]*)"|(?<![^\s,;])([^\s=,;"]+))\s*=(?:\s+(?![^\s=]+=))?"""
-    r"""(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([\[{][^=]*[\]}])|(\S*))"""
+    r"""(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([\[{][^=]*[\]}])|((?:[^\s,;]+|[,;](?!\w+=))*))"""
 )
 _CHARGE_AND_MULTIPLICITY = re.compile(r"([-+]?\d)[\s,]+([1-9])")
 _COMMAS = re.compile(r",\s+|,(?=[^\s,]*\.)|(?<=[A-Za-z]),")  # those that are no decimal comma
@@ -28,16 +28,18 @@ _PLAIN_COLUMNS = "species:S:1:pos:R:3"
 _COLUMN_NAMES = {"z": "species", "numbers": "species", "positions": "pos", "force": "forces"}
 
 Line = tuple[int, str]
+Frame = tuple[Line, str, list[Line], int]
 
 
 def read_xyz(lines: Iterable[str]) -> Iterator[Entry]:
-    for index, (head, comment, body, length) in enumerate(_frames(lines), 1):
+    frames = (part for frame in _frames(lines) for part in _parted(*frame))
+    for index, (head, comment, body, length) in enumerate(frames, 1):
         name, fields = _parse_comment(comment)
         parse = partial(_parse_frame, head, fields, body, length)
         yield Entry(f"molecule {index} (line {head[0]})", name, parse)
 
 
-def _frames(lines: Iterable[str]) -> Iterator[tuple[Line, str, list[Line], int]]:
+def _frames(lines: Iterable[str]) -> Iterator[Frame]:
     """Each frame's first line, comment, further lines and their count.
 
     A frame runs to the next line that holds only a count, so a wrong count spoils only its own.
@@ -62,6 +64,19 @@ def _frames(lines: Iterable[str]) -> Iterator[tuple[Line, str, list[Line], int]]
             body.append(line)
     if head:
         yield head, comment or "", body, length
+
+
+def _parted(head: Line, comment: str, body: list[Line], length: int) -> Iterator[Frame]:
+    """Sorts out a frame with lines to spare: a displaced comment, or a frame with a bad count."""
+    count = int(match[1]) if (match := _COUNT.fullmatch(head[1])) else length
+    if len(body) > count and not comment and not _is_atom(body[0][1]):
+        comment, body, length = body[0][1].strip(), body[1:], length - 1
+    atoms = [_is_atom(text) for _, text in body[count:]]
+    if any(atoms) and not atoms[0]:
+        yield head, comment, body[:count], count
+        yield body[count], "", [], 0
+    else:
+        yield head, comment, body, length
 
 
 def _parse_comment(comment: str) -> tuple[str, dict[str, str]]:
