@@ -139,7 +139,7 @@ def _feature_rows(snapshot: Snapshot, table: str, width: int, rows: Ids) -> NDAr
 def _force_rows(snapshot: Snapshot, source: int, atoms: Ids) -> NDArray[np.float64]:
     ends = np.cumsum(snapshot.column("molecules", "size"))
     owners = np.searchsorted(ends, atoms, side="right")
-    found = snapshot.find("forces", snapshot.column("molecules", "id")[owners], [source])
+    found = snapshot.find("forces", snapshot.column("molecules", "id")[owners], source)
     shifts = np.cumsum(snapshot.column("forces", "size"))[found] - ends[owners]
     result = np.full((len(atoms), 3), np.nan)
     result[found != ABSENT] = snapshot.take("forces", "forces", (atoms + shifts)[found != ABSENT])

@@ -13,7 +13,7 @@ from molscatter.molecule import Molecule
 from molscatter.storage.properties import find_source, force_sources, new_source, property_code
 from molscatter.storage.records import Added, Conflict, Label
 from molscatter.storage.segment import Arrays
-from molscatter.storage.snapshot import ABSENT, Ids, row_keys
+from molscatter.storage.snapshot import ABSENT, Ids
 from molscatter.storage.transaction import Transaction, now
 
 BATCH_ATOMS = 2**18
@@ -31,10 +31,10 @@ def portable(arrays: Arrays) -> Arrays:
     return {name: a.astype("T") if a.dtype.kind in "UO" else a for name, a in plain.items()}
 
 
-def new_rows(draft: Transaction, table: str, ids: ArrayLike, codes: ArrayLike = 0) -> Ids:
+def new_rows(draft: Transaction, table: str, ids: ArrayLike, code: int | None = None) -> Ids:
     """The positions of the ids that the table lacks, without repeats, in order."""
-    first = np.sort(np.unique(row_keys(ids, codes), return_index=True)[1])
-    return first[draft.find(table, ids, codes)[first] == ABSENT]
+    first = np.sort(np.unique(ids, return_index=True)[1])
+    return first[draft.find(table, ids, code)[first] == ABSENT]
 
 
 def batches(molecules: Iterable[Molecule]) -> Iterator[list[Molecule]]:
@@ -53,7 +53,7 @@ def append_molecules(draft: Transaction, batch: list[Molecule], graphs: Mapping[
     if new:
         computed = iter(graph_keys([m for m in new if m.id not in graphs]))
         keys = [graphs[m.id] if m.id in graphs else next(computed) for m in new]
-        columns = {
+        columns: Arrays = {
             "id": np.array([m.id for m in new], np.int64),
             "graph": np.array(keys, np.int64),
             "size": np.array([len(m.numbers) for m in new], np.int32),
@@ -69,34 +69,44 @@ def append_molecules(draft: Transaction, batch: list[Molecule], graphs: Mapping[
     return len(new)
 
 
-def append_labels(
-    draft: Transaction, source: int, labels: Sequence[Label], units: Mapping[str, str]
+def append_values(
+    draft: Transaction, source: int, labels: Sequence[Label], units: Mapping[str, str], novel: bool
 ) -> int:
-    """Store the values and forces that the source lacks, and return how many those are."""
-    cells = [(x.id, c, v) for x in labels for c, v in x.values.items() if math.isfinite(v)]
-    columns = dict.fromkeys(column for _, column, _ in cells)
-    code_of = {c: property_code(draft.state, source, c, units.get(c, "")) for c in columns}
-    ids = np.array([id_ for id_, _, _ in cells], np.int64)
-    codes = np.array([code_of[column] for _, column, _ in cells], np.int32)
-    values = np.array([value for _, _, value in cells], np.float64)
-    new = new_rows(draft, "values", ids, codes)
-    draft.append("values", {"id": ids[new], "code": codes[new], "value": values[new]})
-    for code, count in zip(*np.unique(codes[new], return_counts=True), strict=True):
-        draft.state["properties"][code]["count"] += int(count)
+    """Store the values that the source lacks. `novel` molecules have none, which spares a search."""
+    parts = []
+    for column in dict.fromkeys(column for label in labels for column in label.values):
+        values = np.array([label.values.get(column, np.nan) for label in labels], np.float64)
+        ids = np.array([label.id for label in labels], np.int64)[np.isfinite(values)]
+        if len(values := values[np.isfinite(values)]):
+            code = property_code(draft.state, source, column, units.get(column, ""))
+            new = np.arange(len(ids)) if novel else new_rows(draft, "values", ids, code)
+            draft.state["properties"][code]["count"] += len(new)
+            parts.append((ids[new], np.full(len(new), code, np.int32), values[new]))
+    if parts:
+        columns = map(np.concatenate, zip(*parts, strict=True))
+        draft.append("values", dict(zip(("id", "code", "value"), columns, strict=True)))
+    return sum(len(ids) for ids, _, _ in parts)
 
+
+def append_forces(draft: Transaction, source: int, labels: Sequence[Label]) -> int:
     offered = [(x.id, np.asarray(x.forces, np.float64)) for x in labels if x.forces is not None]
     ids = np.array([id_ for id_, _ in offered], np.int64)
-    if len(fresh := new_rows(draft, "forces", ids, [source])):
+    if len(fresh := new_rows(draft, "forces", ids, source)):
         forces = [offered[i][1] for i in fresh]
         sizes = draft.column("molecules", "size")[draft.find("molecules", ids[fresh])]
         if [array.shape for array in forces] != [(size, 3) for size in sizes]:
             raise MolscatterError("forces must have three components for each atom")
         codes = np.full(len(fresh), source, np.int32)
-        rows = {"id": ids[fresh], "code": codes, "size": sizes, "forces": np.concatenate(forces)}
+        rows: Arrays = {
+            "id": ids[fresh],
+            "code": codes,
+            "size": sizes,
+            "forces": np.concatenate(forces),
+        }
         draft.append("forces", rows)
         record = draft.state["sources"][source]
         record["forces"] = record.get("forces", 0) + len(fresh)
-    return len(new) + len(fresh)
+    return len(fresh)
 
 
 class Import:
@@ -124,8 +134,10 @@ class Import:
                 self.source = self._open_source()
                 self.added.source = self.draft.state["sources"][self.source]["name"]
             labels = [Label(m.id, m.properties, m.forces) for m in valued]
-            self.added.values += append_labels(self.draft, self.source, labels, self.units)
-            if new < len(batch):
+            novel = new == len(batch)
+            self.added.values += append_values(self.draft, self.source, labels, self.units, novel)
+            self.added.values += append_forces(self.draft, self.source, labels)
+            if not novel:
                 self._compare(valued)
 
     def finish(self) -> Added:

@@ -5,6 +5,7 @@ its meaning: what was read once stays true, and a reader whose segment was merge
 same rows in its successor. Readers therefore need no lock.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,24 +22,24 @@ Ids = NDArray[np.int64]
 ABSENT = -1
 
 
-def row_keys(ids: ArrayLike, codes: ArrayLike) -> Ids:
-    """One 64-bit hash for a molecule and the code of a property or source."""
-    return np.asarray(ids, np.int64) + np.asarray(codes, np.int64) * 0x61C8864680B583EB
-
-
 @dataclass(frozen=True)
 class _Index:
-    keys: Ids
+    ids: Ids
     """Sorted."""
     rows: Ids
+    covered: int
+    """How many of the table's rows it knows of."""
 
-    def extended(self, keys: Ids) -> "_Index":
-        order = np.argsort(keys)
-        if not len(self.keys):
-            return _Index(keys[order], order)
-        places = np.searchsorted(self.keys, keys[order])
-        rows = np.insert(self.rows, places, order + len(self.rows))
-        return _Index(np.insert(self.keys, places, keys[order]), rows)
+    def extended(self, ids: Ids, rows: Ids, covered: int) -> "_Index":
+        order = np.argsort(ids)
+        ids, rows = ids[order], rows[order]
+        if len(self.ids):
+            places = np.searchsorted(self.ids, ids)
+            ids, rows = np.insert(self.ids, places, ids), np.insert(self.rows, places, rows)
+        return _Index(ids, rows, covered)
+
+
+_NO_INDEX = _Index(np.empty(0, np.int64), np.empty(0, np.int64), 0)
 
 
 class Snapshot:
@@ -56,29 +57,32 @@ class Snapshot:
         slot = self.state["tables"][table]["lineage"], name
         known = self.cache.get(slot, ())
         if len(known) < length:
-            fresh = self.take(table, name, np.arange(len(known), length))
+            fresh = self.take(table, name, range(len(known), length))
             known = np.concatenate([known, fresh]) if len(known) else fresh
             known.flags.writeable = False
             self.cache[slot] = known
         return known[:length]
 
-    def find(self, table: str, ids: ArrayLike, codes: ArrayLike = 0) -> Ids:
-        """The row of each id (and code, in a table that has them), or ABSENT."""
-        keys = row_keys(ids, codes)
-        if not (length := self.length(table)) or not len(keys):
-            return np.full(len(keys), ABSENT)
-        record = self.state["tables"][table]
-        slot = record["lineage"], "sorted keys"
-        index = self.cache.get(slot) or _Index(np.empty(0, np.int64), np.empty(0, np.int64))
-        if (start := len(index.keys)) < length:
-            stored = self.column(table, "code")[start:] if "code" in record["columns"] else 0
-            fresh = row_keys(self.column(table, "id")[start:], stored)
-            index = self.cache[slot] = index.extended(fresh)
-        places = np.minimum(np.searchsorted(index.keys, keys), len(index.keys) - 1)
+    def find(self, table: str, ids: ArrayLike, code: int | None = None) -> Ids:
+        """The row of each id (with that code, in a table that has codes), or ABSENT."""
+        ids, index = np.asarray(ids, np.int64), _NO_INDEX
+        if (length := self.length(table)) and len(ids):
+            slot = self.state["tables"][table]["lineage"], f"index {code}"
+            index = self.cache.get(slot, index)
+            if (start := index.covered) < length:
+                if code is None:
+                    rows = np.arange(start, length)
+                else:
+                    rows = start + np.flatnonzero(self.column(table, "code")[start:] == code)
+                index = index.extended(self.column(table, "id")[rows], rows, length)
+                self.cache[slot] = index
+        if not len(index.ids):
+            return np.full(len(ids), ABSENT)
+        places = np.minimum(np.searchsorted(index.ids, ids), len(index.ids) - 1)
         rows = index.rows[places]
-        return np.where((index.keys[places] == keys) & (rows < length), rows, ABSENT)
+        return np.where((index.ids[places] == ids) & (rows < length), rows, ABSENT)
 
-    def take(self, table: str, name: str, rows: Ids) -> NDArray[Any]:
+    def take(self, table: str, name: str, rows: Ids | range) -> NDArray[Any]:
         """Those rows of a column, in that order. Only the chunks that hold them are read."""
         if table not in self.state["tables"]:
             return np.empty(0)
@@ -99,21 +103,25 @@ class Snapshot:
     def _is_current(self, record: Record, latest: Record | None) -> bool:
         return record == latest
 
-    def _gather(self, record: Record, name: str, rows: Ids) -> NDArray[Any]:
+    def _gather(self, record: Record, name: str, rows: Ids | range) -> NDArray[Any]:
         layout = record["columns"][name]
         result = np.empty((len(rows), *layout["shape"]), layout["dtype"])
-        order = np.argsort(rows, kind="stable")
-        wanted, start = rows[order], 0
+        order = None if isinstance(rows, range) else np.argsort(rows, kind="stable")
+        wanted: Any = rows if order is None else np.asarray(rows)[order]
+        low = start = 0
         for entry in record["segments"]:
             stop = start + entry["lengths"][name]
-            if np.ptp(np.searchsorted(wanted, [start, stop])):
+            if low < len(wanted) and wanted[low] < stop:
                 array = open_segment(self.root, entry).array(name)
-                step = array.chunks[0]
-                for first in range(start, stop, step):
-                    low, high = np.searchsorted(wanted, [first, min(first + step, stop)])
-                    if low < high:
-                        chunk = np.asarray(array[first - start : first - start + step])
-                        result[order[low:high]] = chunk[wanted[low:high] - first]
+            while low < len(wanted) and wanted[low] < stop:
+                number = (wanted[low] - start) // array.chunks[0]
+                chunk, first = np.asarray(array.blocks[number]), start + number * array.chunks[0]
+                high = bisect_left(wanted, first + len(chunk), low)
+                if order is None:
+                    result[low:high] = chunk[wanted[low] - first :][: high - low]
+                else:
+                    result[order[low:high]] = chunk[wanted[low:high] - first]
+                low = high
             start = stop
         return result
 
@@ -133,12 +141,12 @@ class Snapshot:
         ids = np.asarray(ids, np.int64)
         rows = np.full(len(ids), ABSENT)
         for code in codes:
-            rows[rows == ABSENT] = self.find("values", ids[rows == ABSENT], [code])
+            rows[rows == ABSENT] = self.find("values", ids[rows == ABSENT], code)
         values = np.full(len(ids), np.nan)
         values[rows != ABSENT] = self.take("values", "value", rows[rows != ABSENT])
         return values
 
     def forces(self, source: int, ids: Ids) -> dict[int, NDArray[np.float64]]:
-        rows = self.find("forces", ids, [source])
+        rows = self.find("forces", ids, source)
         arrays = self.take_atoms("forces", "forces", rows[rows != ABSENT])
         return dict(zip(ids[rows != ABSENT].tolist(), arrays, strict=True))

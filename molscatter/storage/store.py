@@ -161,7 +161,7 @@ class Store:
         snapshot, ids = self.snapshot(), np.asarray(ids, np.int64)
         found: dict[int, NDArray[np.float64]] = {}
         for code in properties.resolve(snapshot.state, name).codes:
-            valued = snapshot.find("values", ids, [code]) != ABSENT
+            valued = snapshot.find("values", ids, code) != ABSENT
             found |= snapshot.forces(snapshot.state["properties"][code]["source"], ids[valued])
             ids = ids[~valued]
         return found
@@ -185,10 +185,12 @@ class Store:
             with self.transaction() as draft:
                 _rows(draft, "molecules", [label.id for label in labels])
                 source = _open_method(draft, method)
-                before = len(_labelled(draft, source))
-                ingest.append_labels(draft, source, labels, units)
-                count = len(_labelled(draft, source)) - before
-                _credit(draft.state["sources"][source], method.versions, count)
+                ingest.append_values(draft, source, labels, units, novel=False)
+                ingest.append_forces(draft, source, labels)
+                own = [p["count"] for p in draft.state["properties"] if p["source"] == source]
+                record = draft.state["sources"][source]
+                credited = sum(spell["molecules"] for spell in record.get("versions", []))
+                _credit(record, method.versions, max(own, default=0) - credited)
 
     def labelled(self, method: Settings | None = None, forces: bool = False) -> Ids:
         """The molecules with an atomization energy (or forces) by that method, or by any source."""
@@ -211,7 +213,7 @@ class Store:
     def add_failures(self, method: Provenance, failures: Sequence[Failure]) -> None:
         if failures:
             with self.transaction() as draft:
-                columns = {
+                columns: Arrays = {
                     "id": np.array([failure.id for failure in failures], np.int64),
                     "code": np.full(len(failures), _open_method(draft, method), np.int32),
                     "cause": ingest.text(failure.cause for failure in failures),
