@@ -96,7 +96,8 @@ def _from_table(graph: Chem.Mol, fields: dict[str, str]) -> Draft:
 
 
 def read_mol2(lines: Iterable[str]) -> Iterator[Entry]:
-    index, start, block = 0, 0, []
+    index, start = 0, 0
+    block: list[str] = []
     for number, line in enumerate(lines, 1):
         if line.strip().upper() == _MOL2_START:
             if block:

@@ -49,7 +49,7 @@ def _unit_in(key: str) -> str | None:
     return named and spelled(named[1])
 
 
-def apply_fields(draft: Draft, declared: Units) -> tuple[Molecule, Units]:
+def apply_fields(draft: Draft, name: str, declared: Units) -> tuple[Molecule, Units]:
     """The molecule, and the units that held for it."""
     stated: dict[str, str] = {}
     properties: dict[str, float] = {}
@@ -85,6 +85,7 @@ def apply_fields(draft: Draft, declared: Units) -> tuple[Molecule, Units]:
     molecule = replace(
         molecule,
         positions=molecule.positions * length,
+        name=name,
         charge=charge,
         multiplicity=_multiplicity(stated, electrons) or molecule.multiplicity,
         smiles=molecule.smiles or stated.get("smiles", ""),

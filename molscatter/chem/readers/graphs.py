@@ -97,7 +97,7 @@ def is_drawing(graph: Chem.Mol) -> bool:
     molecule, conformer = as_given(graph), graph.GetConformer()
     if graph.GetNumAtoms() == 1:
         return lacks_hydrogens(graph)
-    if np.ptp(molecule.positions, axis=0).min() > 1e-3:
+    if not np.ptp(molecule.positions, axis=0).min() < 1e-3:
         return False
     if not graph.GetNumBonds():
         return not np.ptp(molecule.positions, axis=0).any()

@@ -47,7 +47,7 @@ def completed(molecule: Molecule, bonds: Indices, draft: Draft) -> Molecule:
     except MolscatterError as error:
         raise MolscatterError(f"it seems to lack its hydrogens, and {error}") from None
     draft.notes.append(f"hydrogens added, by bond orders guessed from the geometry; {_IF_COMPLETE}")
-    return replace(whole, properties=molecule.properties)
+    return replace(whole, name=molecule.name, properties=molecule.properties)
 
 
 def _without_diagonals(molecule: Molecule, bonds: Indices) -> Indices:

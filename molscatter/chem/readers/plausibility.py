@@ -32,7 +32,8 @@ def vetted(molecule: Molecule, draft: Draft, length_unit: str | None) -> Molecul
     if draft.is_vouched_for:
         return molecule
     numbers = molecule.numbers
-    has_ch = (numbers[bonds].prod(axis=1) == 6) & (numbers[bonds].min(axis=1) == 1)
+    first, second = numbers[bonds.T]
+    has_ch = (first * second == 6) & (first + second == 7)
     if not has_ch.any() and (6 in numbers or (draft.omits_hydrogens and 1 not in numbers)):
         from molscatter.chem.readers.hydrogens import completed
 
@@ -66,7 +67,11 @@ def _refuse_bohr(molecule: Molecule, bonds: NDArray[np.intp]) -> None:
 
 def _refuse_drawing(molecule: Molecule, bonds: NDArray[np.intp]) -> None:
     numbers, positions = molecule.numbers, molecule.positions
-    if len(numbers) < 3 or np.ptp(positions[:, 2]) > 1e-3 or 6 not in numbers:
+    if (
+        len(numbers) < 3
+        or np.abs(positions[:, 2] - positions[0, 2]).max() > 1e-3
+        or 6 not in numbers
+    ):
         return
     degrees = np.bincount(bonds.ravel(), minlength=len(numbers))
     lengths = np.linalg.norm(np.subtract(*positions[bonds.T]), axis=1)

@@ -4,7 +4,6 @@ import csv
 import lzma
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -69,12 +68,11 @@ def _read_smiles(texts: list[str], units: Units) -> Iterator[Record]:
 def _record(file: str, entry: Entry, declared: Units) -> Record:
     try:
         draft = entry.parse()
-        molecule, units = apply_fields(draft, declared)
+        molecule, units = apply_fields(draft, entry.name, declared)
         check_geometry(molecule)
         molecule = vetted(molecule, draft, units.length)
     except MolscatterError as cause:
         return Record(file, entry.position, entry.name, error=str(cause))
-    molecule = replace(molecule, name=entry.name)
     error = "; ".join(draft.faults)
     return Record(
         file,

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
+from molscatter.chem.readers.columns import decimal_marks, is_numeric, plain_number
 from molscatter.chem.readers.fields import is_energy, role_of
 from molscatter.chem.readers.records import Draft, Entry
 from molscatter.chem.readers.smiles import parse_smiles
@@ -29,12 +30,6 @@ _NAME_HEADERS = (
     r"(.*[ _-])?(name|title)s?",
     r"(.*[ _.-])?(c?id|identifier)|compound|molecule|mol",
 )
-_GROUPED = {
-    mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?")
-    for mark, other in (",.", ".,")
-}
-_DIGITS = re.compile(r"[-+−]?\d[\d.,'’\s]*")
-_SPACED = re.compile(r"(?<=\d)[ \xa0\u202f\u2009'’](?=\d{3}\b)")
 
 
 @dataclass(frozen=True)
@@ -43,6 +38,19 @@ class Header:
     """Counted from 0."""
     delimiter: str
     columns: list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the columns hold, by their index."""
+
+    header: Header
+    smiles: int
+    name: int | None
+    marks: dict[int, str]
+    """The numeric columns' decimal marks."""
+    fields: dict[str, str]
+    """Those that all rows share."""
 
 
 def find_header(lines: list[str]) -> Header | None:
@@ -78,22 +86,19 @@ def read_table(lines: Iterable[str]) -> Iterator[Entry]:
     rows = _body(lines, header, smiles)
     common = _unit_row(rows, columns, smiles)
     cells = {
-        index: [row[index] for _, row in rows if index < len(row) and not is_missing(row[index])]
+        index: [row[index] for _, row in rows if not is_missing(_cell(row, index))]
         for index, column in enumerate(columns)
         if column and index != smiles
     }
-    numeric = [index for index, texts in cells.items() if _is_numeric(texts)]
-    name = _name_column(columns, cells, numeric)
-    table_mark = _decimal_mark([text for index in numeric for text in cells[index]])
-    table_mark = table_mark or ("," if header.delimiter == ";" else "")
-    marks = {i: _decimal_mark(cells[i]) or table_mark for i in numeric if i != name}
+    numeric = {index: texts for index, texts in cells.items() if is_numeric(texts)}
+    name = _name_column(columns, cells, list(numeric))
+    marks = decimal_marks(numeric, usual="," if header.delimiter == ";" else ".")
+    layout = Layout(header, smiles, name, marks, common)
     for line, row in rows:
-        row += [""] * (len(columns) - len(row))
-        if header.delimiter == " " and name == len(columns) - 1:
+        if header.delimiter == " " and name == len(columns) - 1 < len(row):
             row[name:] = [" ".join(row[name:])]
-        title = row[name] if name is not None else ""
-        parse = partial(_parse_row, row, columns, smiles, marks, name, common)
-        yield Entry(f"line {line}", title or row[smiles], parse)
+        title = _cell(row, name) or _cell(row, smiles)
+        yield Entry(f"line {line}", title, partial(_parse_row, row, layout))
 
 
 def _rows(lines: list[str], delimiter: str) -> Iterator[list[str]]:
@@ -118,26 +123,25 @@ def _starts_header(words: list[str], smiles: int) -> bool:
 def _body(lines: list[str], header: Header, smiles: int) -> list[tuple[int, list[str]]]:
     """The rows that hold data, each with its first line's number."""
     rows, line = [], header.line + 2
-    reader = _rows(lines[header.line + 1 :], header.delimiter)
+    reader = _rows([*lines[header.line + 1 :], "\n"], header.delimiter)
+    row: list[str] = []
     for row in reader:
         row = [cell.strip() for cell in row]
         is_comment = "".join(row[:1]).startswith("#") and (smiles == 0 or not any(row[1:]))
         if any(row) and row != header.columns and not is_comment:
             rows.append((line, row))
         line = header.line + 2 + reader.line_num  # type: ignore[attr-defined]
+    if any(row):  # it has swallowed the empty line that was put at the end
+        raise MolscatterError(
+            f"a quotation mark in line {rows[-1][0] if rows else line} is never closed"
+        )
     return rows
-
-
-def _is_numeric(texts: list[str]) -> bool:
-    plain = [bool(_DIGITS.fullmatch(text)) or to_number(text) is not None for text in texts]
-    alike = sum(is_plain or resembles_number(t) for is_plain, t in zip(plain, texts, strict=True))
-    return any(plain) and 2 * alike >= len(texts)
 
 
 def _unit_row(rows: list[tuple[int, list[str]]], columns: list[str], smiles: int) -> dict[str, str]:
     """Takes away a row of units under the header, and returns the energies' unit as a field."""
     row = rows[0][1] if rows else []
-    if any(row[smiles : smiles + 1]) or not any(map(spelled, row)):
+    if _cell(row, smiles) or not any(map(spelled, row)):
         return {}
     del rows[0]
     units = {text for column, text in zip(columns, row, strict=False) if is_energy(column)} - {""}
@@ -157,55 +161,28 @@ def _name_column(columns: list[str], cells: dict[int, list[str]], numeric: list[
     return headed[0] if headed else next(distinct, None)
 
 
-def _decimal_mark(texts: list[str]) -> str:
-    """The mark that the numbers prove to be the decimal one. `1,234` alone proves nothing."""
-    votes: Counter[str] = Counter()
-    for text in texts:
-        marks = re.findall("[.,]", text)
-        if marks and not (len(set(marks)) == 1 and _GROUPED[marks[0]].fullmatch(text)):
-            votes[marks[-1]] += 1
-    if votes:
-        return votes.most_common(1)[0][0]
-    return "." if any("." in t for t in texts) and not any("," in t for t in texts) else ""
-
-
-def _parse_row(
-    row: list[str],
-    columns: list[str],
-    smiles: int,
-    marks: dict[int, str],
-    name: int | None,
-    common: dict[str, str],
-) -> Draft:
-    if any(row[len(columns) :]):
+def _parse_row(row: list[str], layout: Layout) -> Draft:
+    columns = layout.header.columns
+    # Where spaces part the cells, nothing shows which of them is missing.
+    is_short = layout.header.delimiter == " " and len(row) < len(columns) > 2
+    if is_short or any(row[len(columns) :]):
         raise MolscatterError(
             f"it has {len(row)} cells under {len(columns)} headings; "
-            "quote any name or number that holds the delimiter"
+            "write NA for no value, and quote what holds the delimiter"
         )
-    fields = common | {
-        key: row[index]
-        for index, key in enumerate(columns)
-        if key and index != name and (role_of(key) or to_number(row[index]) is None)
-    }
-    faults = []
-    for index, mark in marks.items():
-        try:
-            fields.pop(columns[index], None)
-            fields[columns[index]] = _plain_number(row[index], mark)
-        except MolscatterError as error:
-            faults.append(f"{columns[index]} is {shown(row[index])}, {error}")
-    return replace(parse_smiles(row[smiles]), fields=fields, faults=faults)
+    fields, faults = dict(layout.fields), []
+    for index, (key, text) in enumerate(zip(columns, row, strict=False)):
+        if not key or index in (layout.name, layout.smiles) or is_missing(text):
+            continue
+        if index in layout.marks:
+            try:
+                fields[key] = plain_number(text, layout.marks[index])
+            except MolscatterError as error:
+                faults.append(f"{key} is {shown(text)}, {error}")
+        elif role_of(key) or to_number(text) is None:  # a number among words is no property
+            fields[key] = text
+    return replace(parse_smiles(_cell(row, layout.smiles)), fields=fields, faults=faults)
 
 
-def _plain_number(text: str, decimal_mark: str) -> str:
-    if is_missing(text):
-        return ""
-    text = _SPACED.sub("", text)
-    separator = "." if decimal_mark == "," else ","
-    if _GROUPED[separator].fullmatch(text):
-        if not decimal_mark and text.count(",") == 1:
-            raise MolscatterError("where the comma may mark decimals or thousands; use a point")
-        text = text.replace(separator, "")
-    if to_number(text) is None:
-        raise MolscatterError("which is not a number")
-    return text
+def _cell(row: list[str], index: int | None) -> str:
+    return row[index] if index is not None and index < len(row) else ""

@@ -1,6 +1,7 @@
 """Numbers and element symbols, as people and programs spell them."""
 
 import re
+from functools import lru_cache
 
 from ase.data import atomic_numbers
 
@@ -18,6 +19,8 @@ _EXPONENT = re.compile(r"\*\^|d(?=[-+]\d)")  # Mathematica's and Fortran's
 
 def to_number(text: str) -> float | None:
     """The value of `text`, or None if it is no number. A comma is a decimal comma."""
+    if _NUMBER.fullmatch(text):
+        return float(text)
     plain = _EXPONENT.sub("e", text.strip().lower().replace("−", "-").replace(",", "."))
     return float(plain) if _NUMBER.fullmatch(plain) else None
 
@@ -38,10 +41,9 @@ def is_missing(text: str) -> bool:
     return text.strip().lower() in MISSING
 
 
+@lru_cache(maxsize=1024)
 def to_element(label: str) -> int | None:
     """The atomic number of `Cl`, `CL`, `17` or `Cl2`, or None if `label` is no element."""
-    if number := _ELEMENTS.get(label):
-        return number
     if match := _LABEL.fullmatch(label):
         return _ELEMENTS.get(match[1].capitalize())
     value = to_number(label)

@@ -54,7 +54,7 @@ def _frames(lines: Iterable[str]) -> Iterator[Frame]:
             comment = text
         elif not text or text[0] == "#":
             continue
-        elif _COUNT.fullmatch(text):
+        elif text[0].isdigit() and _COUNT.fullmatch(text):
             if head and (_COUNT.fullmatch(head[1]) or any(_is_atom(t) for _, t in body)):
                 yield head, comment, body, length  # else it was a title above the first frame
             head, comment, body, length = line, None, [], 0
@@ -118,7 +118,11 @@ def _parse_frame(head: Line, fields: dict[str, str], body: list[Line], length: i
     rows = [(number, _split(text)) for number, text in body[:count]]
     positions = _values(rows, columns["pos"], "coordinates")
     forces = _values(rows, columns["forces"], "forces") if "forces" in columns else None
-    numbers = [_element(number, words, columns["species"]) for number, words in rows]
+    species = columns["species"]
+    labels = ["".join(words[species]) for _, words in rows]
+    if None in (numbers := list(map(to_element, labels))):
+        row = numbers.index(None)
+        raise MolscatterError(f"unknown element {shown(labels[row])} on line {rows[row][0]}")
     totals = {
         name: _values(rows, columns[name], name).sum()
         for name in ("initial_charges", "initial_magmoms")
@@ -162,13 +166,6 @@ def _is_atom(text: str) -> bool:
     words = _split(text)
     numeric = sum(to_number(word) is not None for word in words[:4])
     return len(words) > 3 and numeric >= 3 and (words[0].isdigit() or not to_number(words[0]))
-
-
-def _element(line: int, words: list[str], column: slice) -> int:
-    label = "".join(words[column])
-    if (number := to_element(label)) is None:
-        raise MolscatterError(f"unknown element {shown(label)} on line {line}")
-    return number
 
 
 def _values(rows: list[tuple[int, list[str]]], column: slice, what: str) -> NDArray[np.float64]:

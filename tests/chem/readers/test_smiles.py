@@ -93,6 +93,9 @@ def test_tables(read, text):
     ("text", "cause"),
     [
         ('smiles,y\nC,"1,234"\n', "may mark decimals or thousands"),
+        ("smiles;x;y\nC;0,5;1.234\n", "may mark decimals or thousands"),
+        ('smiles,y,remark\nC,1,"open\nO,2,fine\n', "quotation mark in line 2"),
+        ("smiles x y\nC   2\n", "2 cells under 3 headings"),
         ("smiles,y\nC,1,5\n", "3 cells under 2 headings"),
         ("smiles,y\nC,<0.5\nO,>9\nN,1\n", "y is '<0.5', which is not a number"),
         ("smiles,y\n,1\n", "no SMILES"),

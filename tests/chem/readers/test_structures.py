@@ -92,6 +92,7 @@ def test_v3000(one):
     [
         (ACETATE.replace(" O   ", " Qq  ", 1), "atom 3 is an unknown element"),
         (ACETATE.replace("  7  6", "  9  6"), "atom 8 of 9 has no coordinates"),
+        (ACETATE.replace(ACETATE.splitlines()[4][:10], "       nan"), "atom 1 "),
         (ACETATE[:300] + "\n$$$$\n", "cut short"),
         ("hello\n$$$$\n", "counts of atoms and bonds"),
         (sdf(flat("*C")), "unknown element"),
