@@ -8,22 +8,27 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 from ase.data import chemical_symbols
-from pyscf import df, gto
+from pyscf import gto
 
 from molscatter.errors import MolscatterError
 from molscatter.geometry import Structure
 
 KRYPTON = 36
+HYDROGEN_S = (0, 7, 0.12, 2.3)  # l, count, smallest exponent, ratio
+RATIO = 2.0  # between the exponents of a generated auxiliary basis
 # Families whose core potentials PySCF keeps under another name.
-POTENTIALS = {r"^aug-(cc-pv.z-pp)$": r"\1", r"^cc-pwc(v.z-pp)$": r"cc-p\1"}
-POTENTIALS |= {r"^(ccecp.*?)(aug-)?cc-pv.z$": r"\1", r"^bfdv.z$": "bfd"}
+POTENTIALS = {
+    r"^(?:aug)?ccp(?:wc)?(v.zpp)$": r"ccp\1",
+    r"^(ccecp.*?)(aug)?ccpv.z$": r"\1",
+    r"^bfdv.z$": "bfd",
+}
 
 
 class ElementBasis(NamedTuple):
     orbital: list[Any]
     potential: list[Any]
     """The effective core potential, or empty."""
-    auxiliary: Any
+    auxiliary: list[Any]
 
     @property
     def core_electrons(self) -> int:
@@ -52,8 +57,13 @@ def element_basis(basis: str, number: int) -> ElementBasis:
             f"basis {basis!r} cannot describe the core of {symbol} and has no core potential for it"
         )
     # The universal set fits all electrons up to krypton, and only def2's valence shells beyond.
-    is_universal = "def2" in basis or (number <= KRYPTON and not potential)
-    auxiliary = "def2-universal-jkfit" if is_universal else "autoaux"
+    if "def2" in basis if potential else number <= KRYPTON:
+        auxiliary = gto.basis.load("def2-universal-jkfit", symbol)
+    else:
+        auxiliary = _even_tempered(orbital)
+    if number == 1:
+        # Two s functions miss a free atom's density, by 0.03 kcal/mol for every hydrogen.
+        auxiliary = gto.expand_etbs([HYDROGEN_S]) + [shell for shell in auxiliary if shell[0] > 0]
     return ElementBasis(orbital, potential, auxiliary)
 
 
@@ -79,8 +89,8 @@ def auxiliary_basis(structure: Structure, basis: str) -> dict[str, Any]:
 def function_counts(basis: str, number: int) -> tuple[int, int]:
     """How many orbital and auxiliary functions an atom brings."""
     each = element_basis(basis, number)
-    atom = _bare_atom(chemical_symbols[number], each.orbital)
-    return atom.nao, df.make_auxmol(atom, each.auxiliary).nao
+    symbol = chemical_symbols[number]
+    return _bare_atom(symbol, each.orbital).nao, _bare_atom(symbol, each.auxiliary).nao
 
 
 def _elements(structure: Structure, basis: str) -> dict[str, ElementBasis]:
@@ -89,9 +99,10 @@ def _elements(structure: Structure, basis: str) -> dict[str, ElementBasis]:
 
 
 def _core_potential(basis: str, symbol: str) -> list[Any]:
+    basis = gto.basis._format_basis_name(basis)
     for family, name in POTENTIALS.items():
         basis = re.sub(family, name, basis)
-    source = gto.basis.ALIAS.get(gto.basis._format_basis_name(basis))
+    source = gto.basis.ALIAS.get(basis)
     is_one_file = isinstance(source, str) and source.endswith(".dat")
     return gto.basis.load_ecp(basis, symbol) if is_one_file else []
 
@@ -102,6 +113,20 @@ def _holds_core(symbol: str, orbital: list[Any]) -> bool:
     hamiltonian = atom.intor("int1e_kin") + atom.intor("int1e_nuc")
     lowest = scipy.linalg.eigvalsh(hamiltonian, atom.intor("int1e_ovlp"))[0]
     return lowest < -0.4 * gto.charge(symbol) ** 2
+
+
+def _even_tempered(orbital: list[Any]) -> list[Any]:
+    """Auxiliary shells that span the exponents of all products of the orbital ones."""
+    primitives = np.array(
+        [(shell[0], row[0]) for shell in gto.uncontract(orbital) for row in shell[1:]]
+    )
+    momenta, exponents = primitives.T
+    shells = []
+    for l in range(min(int(momenta.max()) + 2, 6) + 1):
+        needed = exponents[momenta >= min(np.ceil(l / 2), momenta.max())]
+        count = int(np.log(needed.max() / exponents.min()) / np.log(RATIO)) + 2
+        shells.append((l, count, 2 * exponents.min(), RATIO))
+    return gto.expand_etbs(shells)
 
 
 def _bare_atom(symbol: str, orbital: list[Any]) -> gto.Mole:

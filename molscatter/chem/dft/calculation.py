@@ -8,7 +8,7 @@ from ase import units
 
 from molscatter.chem.dft.convergence import TOLERANCE, converge
 from molscatter.chem.dft.ground_state import ground_state
-from molscatter.chem.dft.hamiltonian import Hamiltonian, grid_levels
+from molscatter.chem.dft.hamiltonian import Grid, Hamiltonian
 from molscatter.chem.dft.kernels import Array
 from molscatter.chem.dft.method import Method
 from molscatter.chem.dft.state import State
@@ -62,10 +62,7 @@ def refine(hamiltonian: Hamiltonian, state: State, for_forces: bool) -> State:
     """Carry a state to the fine grid. One Fock matrix there usually shows it to be converged."""
     tolerance = TOLERANCE_FOR_FORCES if for_forces else TOLERANCE_PER_ATOM * hamiltonian.mole.natm
     if state.residual < TOLERANCE:
-        hamiltonian.use_grid(grid_levels(hamiltonian.method)[1])
-        if for_forces:
-            hamiltonian.keep_basis_values()
-        state = hamiltonian.evaluate(state.orbitals, state.electrons)
+        state = hamiltonian.regrid(state, Grid.FINE)
         hamiltonian.keep_basis_values()
         state = converge(hamiltonian, state, tolerance)
         if state.residual < tolerance:

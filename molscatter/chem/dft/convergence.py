@@ -19,6 +19,7 @@ CYCLES = 40
 HISTORY = 10
 LEVEL_SHIFT = 0.25
 UNSTABLE = -1e-3  # a curvature nearer zero is a free rotation, as of the hole in an atom
+CLEARLY_STABLE = 0.03
 DESCENTS = 8
 
 
@@ -47,7 +48,6 @@ def stabilize(hamiltonian: Hamiltonian, state: State) -> State:
     for _ in range(DESCENTS):
         saddle = state.unrestricted()
         curvature, direction = softest_mode(hamiltonian, saddle)
-        log.info("stability: lowest curvature %.5f", curvature)
         if curvature > UNSTABLE:
             break
         steps = (saddle.rotated(angle * direction) for angle in (0.1, 0.3, 0.6, 1.0, 1.5))
@@ -59,8 +59,13 @@ def stabilize(hamiltonian: Hamiltonian, state: State) -> State:
     return state
 
 
-def softest_mode(hamiltonian: Hamiltonian, state: State) -> tuple[float, Array]:
-    """The lowest eigenpair of the orbital Hessian, by Davidson's method on finite differences."""
+def softest_mode(
+    hamiltonian: Hamiltonian, state: State, suspect: Array | None = None
+) -> tuple[float, Array]:
+    """The lowest eigenpair of the orbital Hessian, by Davidson's method on finite differences.
+
+    Given a direction to `suspect`, it starts there, and stops once that is clearly stable.
+    """
     step, gaps = 1e-4, np.maximum(state.gaps, SMALLEST_GAP)
     if not gaps.size:
         return np.inf, gaps
@@ -70,19 +75,23 @@ def softest_mode(hamiltonian: Hamiltonian, state: State) -> tuple[float, Array]:
         fock = hamiltonian.energy_and_fock(orbitals, state.electrons)[1]
         return (rotation_gradient(orbitals, state.electrons, fock) - state.gradient) / step
 
+    log.info("stability analysis")
     # A random start has a part in every symmetry, so it hides no mode.
-    trial = np.random.default_rng(0).normal(size=gaps.size) / (gaps - 0.8 * gaps.min()) ** 2
+    random = np.random.default_rng(0).normal(size=gaps.size) / (gaps - 0.8 * gaps.min()) ** 2
+    trial = random if suspect is None else suspect
     basis, images = np.empty((0, gaps.size)), np.empty((0, gaps.size))
     for _ in range(min(CYCLES, gaps.size)):
-        trial -= basis.T @ (basis @ trial)
+        trial = trial - basis.T @ (basis @ trial)
         basis = np.vstack([basis, trial / np.linalg.norm(trial)])
         images = np.vstack([images, hessian_times(basis[-1])])
         values, vectors = np.linalg.eigh((basis @ images.T + images @ basis.T) / 2)
         curvature, direction = values[0], vectors[:, 0] @ basis
         error = vectors[:, 0] @ images - curvature * direction
-        if np.linalg.norm(error) < max(2e-3, 0.05 * abs(curvature)):
-            break
         trial = error / np.maximum(gaps - curvature, SMALLEST_GAP)
+        log.info("  curvature %.5f, may fall by %.5f", curvature, error @ trial)
+        is_clear = suspect is not None and curvature - 3 * error @ trial > CLEARLY_STABLE
+        if is_clear or np.linalg.norm(error) < max(2e-3, 0.05 * abs(curvature)):
+            break
     return curvature, direction
 
 

@@ -1,5 +1,6 @@
 """The Kohn-Sham energy of one molecule, on a coarse grid for searching or a fine one for labels."""
 
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,22 @@ from molscatter.chem.dft.state import State, diagonalize
 from molscatter.molecule import Molecule
 
 LINEAR_DEPENDENCE = 1e-7  # combinations of basis functions with less overlap are dropped
+# Radial and angular points, where they are fewer than in PySCF's level 1.
+DRAFT_POINTS = {"H": (20, 50)} | dict.fromkeys("BCNOF", (30, 110))
 
 
-def grid_levels(method: Method) -> tuple[int, int]:
-    """PySCF's levels for the search and for the label. Meta-GGAs need more of both."""
-    return (2, 4) if libxc.is_meta_gga(method.functional) else (1, 3)
+class Grid(Enum):
+    """PySCF's level for most functionals, and for meta-GGAs."""
+
+    DRAFT = 1, 1
+    """Good enough for a closed shell's orbitals: the energy is second order in their error."""
+    SEARCH = 1, 2
+    """For comparing states."""
+    FINE = 3, 4
 
 
 class Hamiltonian:
-    """Starts on the coarse grid. `memory` is in bytes."""
+    """Starts on the draft grid. `memory` is in bytes."""
 
     def __init__(self, molecule: Molecule, method: Method, memory: float) -> None:
         self.method, self.numbers = method, molecule.numbers.tolist()
@@ -37,30 +45,37 @@ class Hamiltonian:
             for kind in (rks.RKS, uks.UKS)
         ]
         self._core = self._solvers[0].get_hcore()
-        self.use_grid(grid_levels(method)[0])
-        self.keep_basis_values()
+        self.use_grid(Grid.DRAFT)
 
-    def use_grid(self, level: int) -> None:
+    def use_grid(self, grid: Grid) -> None:
+        is_meta = libxc.is_meta_gga(self.method.functional)
         grids, nonlocal_grids = gen_grid.Grids(self.mole), gen_grid.Grids(self.mole)
-        # VV10 costs the square of its grid, and is smooth.
-        grids.level, nonlocal_grids.level = level, int(level >= 3)
-        grids.build(with_non0tab=True)
+        grids.level = grid.value[is_meta]
+        grids.atom_grid = DRAFT_POINTS if grid is Grid.DRAFT and not is_meta else {}
+        nonlocal_grids.level = int(grid is Grid.FINE)  # VV10 is smooth, and costs the grid squared
+        grids.build(with_non0tab=True, sort_grids=False)
         self._quadrature = Quadrature(spare_bytes=0)
         for solver in self._solvers:
             solver.set(grids=grids, nlcgrids=nonlocal_grids, _numint=self._quadrature, chkfile=None)
+        if grid is not Grid.FINE:
+            self.keep_basis_values()
+
+    def regrid(self, state: State, grid: Grid) -> State:
+        self.use_grid(grid)
+        return self.evaluate(state.orbitals, state.electrons)
 
     def keep_basis_values(self) -> None:
         """Worth its memory when the grid will be used again."""
         self._quadrature.spare_bytes = 0.6e6 * (self.mole.max_memory - lib.current_memory()[0])
 
     def guess(self, name: str) -> Array:
-        """Orbitals (1, basis, orbitals) in the field of one of PySCF's starting densities."""
+        """The orbitals in the field of one of PySCF's starting densities."""
         density = self._solvers[0].get_init_guess(key=name)
         fock = self._core + self._solvers[0].get_veff(dm=density)
         # A faint field turns degenerate orbitals to the axes, so that round-off does not choose.
         with self.mole.with_common_origin(self.mole.atom_coords().mean(axis=0)):
             field = np.tensordot([1e-7, 2e-7, 4e-7], self.mole.intor("int1e_rr")[::4], axes=1)
-        return diagonalize(np.asarray(fock + field)[None], self.space)
+        return diagonalize(np.asarray(fock + field), self.space)
 
     def adopt(self, state: State) -> State:
         """The state nearest to one of a neighbouring geometry."""

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from molscatter.settings import Settings
 
@@ -17,11 +18,11 @@ class Method(Settings):
     basis: str = "def2-svp"
 
     def __post_init__(self) -> None:
-        # One spelling, so that def2svp and def2-SVP share their labels.
-        basis = re.sub(r"[-_\s]", "", self.basis.lower())
-        basis = re.sub(r"(def2|aug|cc(?=p)|^sto|^ma(?=def2)|^[346](?=[23]))", r"\1-", basis)
-        object.__setattr__(self, "basis", re.sub(r"(?<=z)(?=pp$)", "-", basis))
         object.__setattr__(self, "xc", self.xc.strip().lower())
+        object.__setattr__(self, "basis", self.basis.strip().lower())
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"xc": self.functional, "basis": self.basis_set}
 
     def __str__(self) -> str:
         return f"{self.xc}/{self.basis}"
@@ -30,3 +31,8 @@ class Method(Settings):
     def functional(self) -> str:
         """`xc` as PySCF gets it. B3LYP and its kin are always Gaussian's, with VWN-RPA."""
         return AMBIGUOUS.sub(r"\1g", self.xc)
+
+    @property
+    def basis_set(self) -> str:
+        """`basis` as PySCF looks it up, so that def2svp and def2-SVP share their labels."""
+        return re.sub(r"[-_ ]", "", self.basis)

@@ -1,5 +1,7 @@
 """What is known before any SCF: whether a method fits a molecule, and what the job will take."""
 
+import ctypes
+import re
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -7,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from pyscf import gto
-from pyscf.dft import libxc, rks
+from pyscf.dft import dft_parser, libxc, rks
 
 from molscatter.chem.dft.basis import element_basis, function_counts, is_known
 from molscatter.chem.dft.method import Method
@@ -17,6 +19,7 @@ from molscatter.molecule import UNSTATED, Molecule
 
 MAX_FUNCTIONS = 2000  # the fitted integrals of so many fill 150 GB of scratch space
 LEAST_MEMORY = 0.3e9
+ENERGY_IN_3D = 1 | 128  # Libxc's XC_FLAGS_HAVE_EXC and XC_FLAGS_3D
 
 
 def check_method(method: Method) -> None:
@@ -26,20 +29,32 @@ def check_method(method: Method) -> None:
         )
     try:
         with warnings.catch_warnings(action="ignore"):
+            if not (terms := describe_functional(method)["functional"]):
+                raise KeyError(method.xc)
+            if re.search(r"_D3?\b", terms) and not dft_parser.parse_dft(method.functional)[2]:
+                raise NotImplementedError("it would leave out the dispersion term")
+            if not _has_energy(method):
+                raise NotImplementedError("it defines no energy for a molecule")
             hydrogen = gto.M(atom="H 0 0 0; H 0 0 0.74", verbose=0)
             trial = rks.RKS(hydrogen, method.functional).set(chkfile=None)
             trial.grids.level = trial.nlcgrids.level = 0
-            has_terms = any(map(np.any, libxc.parse_xc(method.functional)))
-            is_usable = has_terms and np.isfinite(trial.energy_tot(trial.get_init_guess(key="1e")))
-    except (NotImplementedError, RuntimeError) as error:
+            trial.energy_tot(trial.get_init_guess(key="1e"))
+    except RuntimeError as error:
         reason = " ".join(str(error).split())
         raise MolscatterError(f"PySCF cannot run functional {method.xc!r}: {reason}") from None
     except (LookupError, ValueError, AssertionError):
-        is_usable = False
-    if not is_usable:
         raise MolscatterError(
             f"unknown functional {method.xc!r}; use one of PySCF's, such as pbe0, b3lyp or r2scan"
-        )
+        ) from None
+
+
+def _has_energy(method: Method) -> bool:
+    """Libxc aborts the process when it is asked for the energy of a mere potential."""
+    library, functional = libxc._itrf, libxc.XCFunctionalCache(method.functional)
+    details = [ctypes.c_void_p(library.xc_func_get_info(term)) for term in functional.xc_objs]
+    return all(
+        library.xc_func_info_get_flags(each) & ENERGY_IN_3D == ENERGY_IN_3D for each in details
+    )
 
 
 def describe_functional(method: Method) -> dict[str, str]:
