@@ -4,7 +4,22 @@ import sys
 
 import typer
 
-from molscatter.cli import add, compact, export, generate, label, status, verify
+from molscatter.cli import (
+    add,
+    compact,
+    export,
+    featurize,
+    generate,
+    label,
+    predict,
+    rebuild,
+    report,
+    run,
+    serve,
+    status,
+    train,
+    verify,
+)
 from molscatter.errors import MolscatterError
 
 app = typer.Typer(
@@ -14,13 +29,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(run.run)
 app.command()(add.add)
 app.command()(generate.generate)
 app.command()(label.label)
+app.command()(featurize.featurize)
+app.command()(train.train)
+app.command()(predict.predict)
+app.command()(report.report)
 app.command()(status.status)
 app.command()(export.export)
 app.command()(verify.verify)
+app.command()(rebuild.rebuild)
 app.command()(compact.compact)
+app.command()(serve.serve)
 
 
 def main() -> None:

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from molscatter.geometry import Structure
+from molscatter.geometry import Structure, close_pairs
 
 
 def best_device() -> torch.device:
@@ -51,6 +53,22 @@ class Batch:
     def molecules(self) -> list[tuple[NDArray[np.int64], Tensor]]:
         numbers = np.split(self.numbers, np.cumsum(self.sizes)[:-1])
         return list(zip(numbers, self.positions.split(self.sizes), strict=True))
+
+    def pairs(self, radius: float) -> NDArray[np.intp]:
+        """(pairs, 2): the atoms of one molecule within `radius` of each other."""
+        # A fourth coordinate keeps the molecules apart, so that one search serves them all.
+        points = np.column_stack([self.positions.detach(), self.owners * 2 * radius])
+        return close_pairs(points, radius)
+
+    def fragments(self, gap: float) -> tuple["Batch", Tensor]:
+        """The parts that lie more than `gap` apart, as molecules, and the molecule of each."""
+        pairs, count = self.pairs(gap), len(self.numbers)
+        graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(count, count))
+        parts = connected_components(graph, directed=False)[1]
+        order, sizes = np.argsort(parts, kind="stable"), np.bincount(parts)
+        owners = torch.from_numpy(self.owners[order][np.cumsum(sizes) - 1]).to(self.device)
+        atoms = self.numbers[order], self.positions[torch.from_numpy(order)]
+        return Batch(*atoms, sizes.tolist(), self.device, self.dtype), owners
 
     def cast(self, values: Tensor) -> Tensor:
         return values.to(self.device, self.dtype)

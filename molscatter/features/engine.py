@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from molscatter.errors import MolscatterError, unknown
 from molscatter.features.batch import Batch, best_device
@@ -32,27 +33,36 @@ def compute_features(
         from molscatter.features.kymatio_engine import KymatioEngine
 
         return KymatioEngine.around(descriptor, structures).transform(structures)
+    return map_batches(descriptor.compute, structures, descriptor, device)
+
+
+def map_batches(
+    function: Callable[[Batch], Tensor],
+    structures: Sequence[Structure],
+    descriptor: Descriptor,
+    device: torch.device | None = None,
+) -> NDArray[Any]:
+    """The rows that `function` gives for each molecule, in batches sized for the descriptor."""
     device = device or best_device()
 
-    def compute(rows: NDArray[np.intp]) -> NDArray[np.float32]:
+    def compute(rows: NDArray[np.intp]) -> NDArray[Any]:
         try:
-            with torch.inference_mode():
-                batch = Batch.of([structures[row] for row in rows], device)
-                return descriptor.compute(batch).cpu().numpy()
+            with torch.no_grad():
+                return function(Batch.of([structures[row] for row in rows], device)).cpu().numpy()
         except torch.OutOfMemoryError:
             if len(rows) == 1:
                 raise
         return np.concatenate([compute(half) for half in np.array_split(rows, 2)])
 
-    sizes = np.array([len(structure.numbers) for structure in structures])
+    sizes = np.array([len(structure.numbers) for structure in structures], int)
     order = np.argsort(-sizes, kind="stable")  # like sizes together, so that padding is small
     groups = [order[s] for s in runs(sizes[order], descriptor.atoms_per_batch[device.type])]
-    features = np.empty((0, 0), np.float32)
+    results = np.empty(0)
     for rows, block in zip(groups, across_cores(compute, groups, device), strict=True):
-        if not features.size:
-            features = np.empty((len(structures), block.shape[1]), np.float32)
-        features[rows] = block
-    return features
+        if not results.size:
+            results = np.empty((len(structures), *block.shape[1:]), block.dtype)
+        results[rows] = block
+    return results
 
 
 def check_all(structures: Sequence[Structure], *checks: Callable[[Structure], object]) -> None:
@@ -85,14 +95,9 @@ def across_cores(work: Callable[[T], R], jobs: Sequence[T], device: torch.device
     # Freeing one large block stops glibc from handing each later array back to the system,
     # which would cost a page fault for every 4 kB of every field.
     torch.empty(30 << 20, dtype=torch.uint8)
-    pool = ThreadPoolExecutor(cores, initializer=_single_threaded)
+    pool = ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,))
     try:
         yield from pool.map(work, jobs)
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(cores)
-
-
-def _single_threaded() -> None:
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)  # Gaussian tails underflow, which is slow on many CPUs

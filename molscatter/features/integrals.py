@@ -91,8 +91,15 @@ class Integrals(Descriptor):
         # Padding repeats a source with no weight, so that it does not change the grid.
         centres = torch.stack([c[torch.arange(most).clamp(max=len(c) - 1)] for c, _ in molecules])
         weights = torch.nn.utils.rnn.pad_sequence([w for _, w in molecules], batch_first=True)
-        centres, weights = batch.cast(centres), batch.cast(weights).mT
+        # Gaussian tails underflow, which is slow on many CPUs. The mode must not outlive this
+        # call: under it, SciPy's KDTree recurses until it crashes.
+        torch.set_flush_denormal(True)
+        try:
+            return self._scatter(batch.cast(centres), batch.cast(weights).mT)
+        finally:
+            torch.set_flush_denormal(False)
 
+    def _scatter(self, centres: Tensor, weights: Tensor) -> Tensor:
         grid = self._grid(centres, self.sigma, 1.3)
         _refuse_too_large(grid, weights)
         (density,) = moduli_of_gaussians(centres, weights, self.sigma, 0.0, 0, grid)

@@ -1,0 +1,106 @@
+"""Multilinear regression, as in Eickenberg, Exarchakis, Hirn, Mallat and Thiry (2018)."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.utils.extmath import randomized_svd
+from torch import Tensor
+
+from molscatter.models.linear import MatrixRegressor, Ridge
+from molscatter.models.regressor import Floats, seeded
+from molscatter.models.splits import assign_folds
+
+MAX_ROWS = 10_000  # the factors are learned from this many samples
+
+
+class Multilinear(MatrixRegressor):
+    """f(x) = w·x + Σ_i v_i (a_i·x)(b_i·x) / ‖x‖: a linear term, and `products` bilinear ones.
+
+    Dividing by ‖x‖ makes f grow in proportion to the molecule. The factors a and b lie in the span
+    of the leading `components` principal axes and are learned by L-BFGS, which stops where the
+    held-out error is least. Ridge regression then gives w and v.
+    """
+
+    def __init__(
+        self, products: int = 8, components: int = 200, scaling: float = 1.0, random_state: int = 0
+    ) -> None:
+        self.products = products
+        self.components = components
+        self.scaling = scaling
+        self.random_state = random_state
+
+    def forward(self, features: Tensor) -> Tensor:
+        columns = torch.cat([features, self._products(features)], dim=1)
+        return columns @ features.new_tensor(self.coef_)
+
+    def _products(self, features: Tensor) -> Tensor:
+        first, second = features @ features.new_tensor(self.factors_)
+        return first * second / _norms(features * features.new_tensor(self.metric_))
+
+    def _fit(self, X: Floats, y: Floats, groups: NDArray[Any], baseline: Floats) -> None:
+        held = assign_folds(groups, 5) == 0  # ridge regression validates on these first
+        rows = np.random.default_rng(self.random_state).permutation(len(y))[:MAX_ROWS]
+        sample = X[rows].astype(float)
+        self.metric_ = np.sqrt(np.square(sample).mean(axis=0) + 1e-100) ** -0.5 * sample.any(axis=0)
+        sample *= self.metric_
+        rank = min(self.components, max(len(rows) // 10, 1))
+        _, singular, axes = randomized_svd(sample, rank, random_state=self.random_state)
+        whitening = axes.T * (len(rows) ** 0.5 / (singular + 1e-8 * singular[0] + 1e-100))
+        parts = (
+            sample @ whitening,
+            _norms(torch.tensor(sample)),
+            baseline[rows],
+            y[rows],
+            held[rows],
+        )
+        self.factors_ = (whitening * self.metric_[:, None]) @ self._factors(
+            *map(torch.as_tensor, parts)
+        )
+
+        blocks = np.array_split(X, len(y) // 2000 + 1)
+        products = torch.cat([self._products(torch.tensor(b, dtype=torch.float64)) for b in blocks])
+        linear = Ridge(self.scaling).fit(
+            np.hstack([X, products.numpy().astype(X.dtype)]), y, groups, baseline
+        )
+        self.coef_, self.baseline_weights_ = linear.coef_, linear.baseline_weights_
+        self.residuals_ = np.where(held, linear.residuals_, np.nan)
+
+    def _factors(
+        self, Z: Tensor, norms: Tensor, baseline: Tensor, y: Tensor, held: Tensor
+    ) -> Floats:
+        """(2, components, products). The linear part is solved for exactly at every step."""
+        linear = torch.cat([Z, baseline], dim=1)
+        solver = torch.linalg.pinv(linear[~held], rtol=1e-10)
+
+        def unexplained(values: Tensor) -> Tensor:
+            return values - linear @ (solver @ values[~held])
+
+        def errors() -> Tensor:
+            first, second = Z @ factors
+            return unexplained((first * second / norms).sum(1) * norms.mean()) - target
+
+        def loss() -> Tensor:
+            optimizer.zero_grad()
+            value = errors()[~held].square().mean() + factors.square().sum() * (10 / len(y))
+            value.backward()
+            return value
+
+        target = unexplained(y)
+        spread = target.square().mean().sqrt() + 1e-100
+        target = target / spread
+        shape = (2, Z.shape[1], self.products)
+        factors = (0.01 * torch.randn(shape, generator=seeded(self.random_state))).to(Z)
+        optimizer = torch.optim.LBFGS(
+            [factors.requires_grad_()], 1, 10, line_search_fn="strong_wolfe"
+        )
+        trials = []
+        for _ in range(20):
+            optimizer.step(loss)
+            trials.append((errors()[held].abs().mean().item(), factors.detach().clone()))
+        return (min(trials, key=lambda trial: trial[0])[1] * norms.mean()).numpy()
+
+
+def _norms(rows: Tensor) -> Tensor:
+    return (rows.square().sum(1, keepdim=True) + 1e-100).sqrt()

@@ -1,0 +1,5 @@
+from molscatter.models.kernel import Kernel
+
+
+class Neural(Kernel):
+    pass

@@ -1,0 +1,75 @@
+"""What all regressors share: an unpenalised baseline, honest residuals, and a state of arrays."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+Floats = NDArray[np.float64]
+
+
+class Regressor(RegressorMixin, BaseEstimator, ABC):
+    """y ≈ f(X) + baseline · weights, tuned on the training data alone.
+
+    `baseline` is (samples, columns): a molecule's composition, or by default a column of ones,
+    which makes it an intercept. Samples that share a value of `groups` are never split between
+    fitting and tuning. After `fit`, `residuals_` holds each sample's error when it was held out,
+    or NaN if it never was.
+    """
+
+    algorithm_version: ClassVar[int] = 1
+    """Raise it when fitting changes, so that stored runs go stale."""
+
+    baseline_weights_: Floats
+    residuals_: Floats
+
+    @abstractmethod
+    def _fit(self, X: Any, y: Floats, groups: NDArray[Any], baseline: Floats) -> None: ...
+
+    @abstractmethod
+    def _checked(self, X: Any, y: Any) -> tuple[Any, Floats]: ...
+
+    @abstractmethod
+    def learned(self, X: Any) -> Floats:
+        """f(X), the prediction without the baseline."""
+
+    def fit(
+        self, X: Any, y: ArrayLike, groups: ArrayLike | None = None, baseline: Floats | None = None
+    ) -> Self:
+        X, values = self._checked(X, y)
+        labels = np.arange(len(values)) if groups is None else np.asarray(groups)
+        if len(np.unique(labels)) < 2:
+            raise ValueError("1 sample, or 1 group of samples, is too few to tune a regressor")
+        self._fit(X, values, labels, np.ones((len(values), 1)) if baseline is None else baseline)
+        return self
+
+    def predict(self, X: Any, baseline: Floats | None = None) -> Floats:
+        check_is_fitted(self)
+        weights = self.baseline_weights_
+        return self.learned(X) + (weights.item() if baseline is None else baseline @ weights)
+
+    def parameters(self) -> dict[str, Any]:
+        """The settings that are the regressor's own, which JSON can hold."""
+        return {name: value for name, value in self.get_params().items() if name != "readouts"}
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        """All that `fit` learned."""
+        return {name: np.asarray(value) for name, value in vars(self).items() if name[-1] == "_"}
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> Self:
+        vars(self).update({name: a if a.ndim else a.item() for name, a in state.items()})
+        return self
+
+
+def least_squares(columns: Floats, values: Floats) -> Floats:
+    """The weights of a few columns, which may be dependent."""
+    return np.linalg.pinv(columns, rtol=1e-10) @ values
+
+
+def seeded(seed: int) -> torch.Generator:
+    return torch.Generator().manual_seed(seed)

@@ -1,0 +1,23 @@
+"""Splits that keep each group, such as one molecule's conformers, on one side."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def group_order(groups: NDArray[Any], seed: int = 0) -> NDArray[np.intp]:
+    """Each sample's group, numbered in a random order."""
+    distinct, inverse = np.unique(groups, return_inverse=True)
+    return np.random.default_rng(seed).permutation(len(distinct))[inverse]
+
+
+def assign_folds(groups: NDArray[Any], count: int, seed: int = 0) -> NDArray[np.intp]:
+    return group_order(groups, seed) % count
+
+
+def hold_out(groups: NDArray[Any], share: float, most: int, seed: int = 0) -> NDArray[np.bool_]:
+    """A mask of about that share of the samples, up to `most`: at least one group, never all."""
+    order = group_order(groups, seed)
+    wanted = min(share * len(groups), most)
+    return order <= min(np.searchsorted(np.bincount(order).cumsum(), wanted), order.max() - 1)

@@ -1,0 +1,125 @@
+"""Fitting a model to molecules in memory, and measuring it on folds that it has not seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from molscatter.errors import MolscatterError
+from molscatter.features.descriptor import Descriptor
+from molscatter.geometry import Structure
+from molscatter.models.baseline import Baseline
+from molscatter.models.catalogue import new_regressor
+from molscatter.models.evaluation import Evaluation
+from molscatter.models.importance import importance
+from molscatter.models.linear import PathRegressor
+from molscatter.models.model import Model, Target
+from molscatter.models.neural import Neural
+from molscatter.models.regressor import Floats, least_squares
+from molscatter.models.splits import group_order
+from molscatter.models.uncertainty import Uncertainty
+from molscatter.progress import say
+
+Rows = NDArray[np.intp]
+
+MIN_GROUPS = 5  # to fit, and so to tune by inner validation
+
+
+@dataclass(frozen=True)
+class Training:
+    """The data and the choice of model. Methods take the rows to use."""
+
+    target: Target
+    preset: str
+    descriptor: Descriptor
+    model: str
+    structures: Sequence[Structure]
+    values: Floats
+    groups: NDArray[Any]
+    features: NDArray[np.float32] | None = None
+    """For the regressors that take a matrix."""
+    forces: Sequence[Floats | None] = field(default_factory=list)
+
+    def fit(self, rows: Rows) -> Model:
+        structures = self._structures(rows)
+        baseline, scales = Baseline.of(structures), self.target.scales(structures)
+        regressor, groups = new_regressor(self.model, self.descriptor), self.groups[rows]
+        extra = {}
+        if isinstance(regressor, Neural) and self.forces and self.target.extensive:
+            extra["forces"] = [self.forces[row] for row in rows]
+        columns = baseline.columns(structures)
+        regressor.fit(self._inputs(rows), self.values[rows] * scales, groups, columns, **extra)
+        residuals = regressor.residuals_ / scales
+        uncertainty = Uncertainty.fit(structures, baseline.elements, groups, residuals)
+        origins = tuple(sorted({getattr(s, "geometry", "") for s in structures}))
+        parts = self.preset, self.descriptor, self.model, regressor, baseline, uncertainty
+        return Model(self.target, *parts, origins)
+
+    def evaluate(self, tests: Sequence[Rows], ids: NDArray[np.int64]) -> Evaluation:
+        """Predict each set of rows from a model fitted to all the molecules outside its groups."""
+        tables, details = [], {}
+        for number, test in enumerate(tests, start=1):
+            training = np.flatnonzero(~np.isin(self.groups, self.groups[test]))
+            say(f"fold {number} of {len(tests)}: fitting {self.model} to {len(training)} molecules")
+            model = self.fit(training)
+            if not len(test := self._covered(model, test)):
+                continue
+            novelty = model.uncertainty.novelty(self._structures(test))
+            columns = self._predict(model, test), self._composition_only(model, training, test)
+            tables.append((test, *columns, model.uncertainty.half_width(novelty)))
+            details = details or self._details(model, training, test)
+        if not tables:
+            raise MolscatterError("no held-out molecule has only elements that its model saw")
+        rows, *results = map(np.concatenate, zip(*tables, strict=True))
+        if skipped := sum(map(len, tests)) - len(rows):
+            say(
+                f"not tested: {skipped} molecules with an element or charge that only their fold has"
+            )
+        return Evaluation(ids[rows], self.values[rows], *results, **details)
+
+    def _details(self, model: Model, training: Rows, test: Rows) -> dict[str, Any]:
+        def error(predicted: Floats, rows: Rows = test) -> float:
+            return float(np.abs(predicted - self.values[rows]).mean())
+
+        curve, order = [], group_order(self.groups[training])
+        for divisor in (27, 9, 3):
+            if (count := (order.max() + 1) // divisor) >= MIN_GROUPS:
+                smaller = self.fit(subset := training[order < count])
+                if len(rows := self._covered(smaller, test)):
+                    curve.append((len(subset), error(self._predict(smaller, rows), rows)))
+        curve.append((len(training), error(self._predict(model, test))))
+        details = {
+            "learning_curve": curve,
+            "importance": importance(model, self._inputs(test[:1000])),
+        }
+        if isinstance(regressor := model.regressor, PathRegressor) and regressor.counts_terms:
+            structures = self._structures(test)
+            stages = regressor.staged_predict(
+                self._inputs(test), model.baseline.columns(structures)
+            )
+            errors = map(error, stages / self.target.scales(structures))
+            details["terms_curve"] = list(zip(regressor.path_terms_.tolist(), errors, strict=True))[
+                1:
+            ]
+        return details
+
+    def _predict(self, model: Model, rows: Rows) -> Floats:
+        return model.complete(model.regressor.learned(self._inputs(rows)), self._structures(rows))
+
+    def _composition_only(self, model: Model, training: Rows, test: Rows) -> Floats:
+        fitted, held = (
+            model.baseline.columns(structures) / self.target.scales(structures)[:, None]
+            for structures in (self._structures(training), self._structures(test))
+        )
+        return held @ least_squares(fitted, self.values[training])
+
+    def _covered(self, model: Model, rows: Rows) -> Rows:
+        return rows[[model.baseline.covers(self.structures[row]) for row in rows]]
+
+    def _structures(self, rows: Rows) -> list[Structure]:
+        return [self.structures[row] for row in rows]
+
+    def _inputs(self, rows: Rows) -> Any:
+        return self._structures(rows) if self.features is None else self.features[rows]

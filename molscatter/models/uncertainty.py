@@ -1,0 +1,121 @@
+"""How far a molecule is from the training set, and the 90% interval that follows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from molscatter.features.batch import Batch
+from molscatter.features.engine import map_batches
+from molscatter.features.readouts import Readouts
+from molscatter.features.surroundings import Surroundings, scalar_products
+from molscatter.geometry import Structure
+from molscatter.models.regressor import Floats
+from molscatter.models.splits import assign_folds
+
+LEVEL = 0.9
+FAMILIAR = 0.99  # the share of held-out training molecules whose novelty is at most 1
+MAX_WAVES = 768
+NOISE = 1e-3
+
+
+@dataclass
+class Sketch:
+    """Random Fourier features of each atom's read-outs, summed over the molecule.
+
+    A linear model on them stands in for a Gaussian process, at a cost that does not grow with the
+    training set, and whatever the regressor is.
+    """
+
+    elements: NDArray[np.int64]
+    frequencies: NDArray[np.float32]
+    """(invariants, waves)."""
+    phases: NDArray[np.float32]
+    """(elements, waves)."""
+
+    @classmethod
+    def fit(cls, structures: Sequence[Structure], elements: Sequence[int]) -> "Sketch":
+        random, waves = np.random.default_rng(0), min(MAX_WAVES, max(2 * len(structures), 64))
+        sample = [structures[row] for row in random.permutation(len(structures))[:100]]
+        around, points = _invariants(_readouts(elements), Batch.of(sample))
+        spread = max(
+            [p.var(0).sum().item() for p in points.split(around.counts) if len(p) > 1] + [1e-6]
+        )
+        frequencies = random.normal(size=(points.shape[1], waves)) / spread**0.5
+        phases = random.uniform(0, 2 * np.pi, (len(elements), waves))
+        return cls(np.array(elements), frequencies.astype(np.float32), phases.astype(np.float32))
+
+    def __call__(self, structures: Sequence[Structure]) -> Floats:
+        readouts = _readouts(self.elements.tolist())
+
+        def waves(batch: Batch) -> Tensor:
+            around, points = _invariants(readouts, batch)
+            frequencies, phases = (
+                torch.from_numpy(a).to(points) for a in (self.frequencies, self.phases)
+            )
+            return around.total(torch.cos(points @ frequencies + phases[around.species]))
+
+        return map_batches(waves, structures, readouts) * np.sqrt(2 / self.phases.shape[1])
+
+
+@dataclass
+class Uncertainty:
+    """Normalised conformal prediction: half width = `width` × novelty^`exponent`."""
+
+    sketch: Sketch
+    whitening: NDArray[np.float32]
+    """(waves, waves). A molecule's novelty is the squared norm of its sketch times this."""
+    exponent: float
+    width: float
+
+    @classmethod
+    def fit(
+        cls,
+        structures: Sequence[Structure],
+        elements: Sequence[int],
+        groups: NDArray[Any],
+        residuals: Floats,
+    ) -> "Uncertainty":
+        """`residuals` are held-out errors, NaN where there is none."""
+        sketch = Sketch.fit(structures, elements)
+        waves, folds = sketch(structures), assign_folds(groups, 20)
+        moments = waves.T @ waves + NOISE * np.eye(waves.shape[1])
+        variances = np.empty(len(waves))
+        for fold in np.unique(folds):
+            held = waves[folds == fold]
+            variances[folds == fold] = np.square(held @ _whitening(moments - held.T @ held)).sum(1)
+        limit = np.quantile(variances, FAMILIAR)
+
+        known = ~np.isnan(residuals)
+        errors, novelty = np.abs(residuals[known]), variances[known] / limit
+        x = np.log(novelty) - np.log(novelty).mean()
+        # A Gaussian process would have the exponent 1/2. Few residuals leave it near there.
+        slope = (x @ np.log(errors + 1e-3 * errors.mean() + 1e-300) + 0.5 * 50) / (x @ x + 50)
+        exponent = float(np.clip(slope, 0.1, 1))
+        rank = min(int(np.ceil(LEVEL * (len(errors) + 1))), len(errors))
+        width = float(np.sort(errors / novelty**exponent)[rank - 1])
+        return cls(sketch, (_whitening(moments) / limit**0.5).astype(np.float32), exponent, width)
+
+    def novelty(self, structures: Sequence[Structure]) -> Floats:
+        return np.square(self.sketch(structures) @ self.whitening).sum(axis=1)
+
+    def half_width(self, novelty: Floats) -> Floats:
+        return self.width * novelty**self.exponent
+
+
+def _readouts(elements: Sequence[int]) -> Readouts:
+    return Readouts(tuple(elements), scales=(0.6, 0.9, 1.4), L=2, cutoff=5.0)
+
+
+def _invariants(readouts: Readouts, batch: Batch) -> tuple[Surroundings, Tensor]:
+    around = readouts.surroundings(batch)
+    return around, torch.cat(scalar_products(around.element_fields()), dim=1)
+
+
+def _whitening(moments: Floats) -> Floats:
+    return scipy.linalg.solve_triangular(scipy.linalg.cholesky(moments), np.eye(len(moments)))

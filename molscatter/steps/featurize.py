@@ -1,0 +1,58 @@
+"""Compute the features that the store lacks."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from molscatter.errors import unknown
+from molscatter.features.descriptor import Descriptor
+from molscatter.features.engine import ENGINES, compute_features
+from molscatter.features.presets import DEFAULT_PRESET, find_preset
+from molscatter.progress import progress_bar
+from molscatter.settings import Settings
+from molscatter.storage.records import Provenance, versions_of
+from molscatter.storage.store import Store
+
+BATCH = {"torch": 500, "kymatio": 10}  # molecules to a write, so that a kill costs little
+
+
+@dataclass(frozen=True)
+class ByKymatio(Settings):
+    """Keeps Kymatio's features apart from ours: a model would feel the difference."""
+
+    features: dict[str, Any]
+
+
+def featurize(store: Store, preset: str | None = None, engine: str = "torch") -> int:
+    """Returns how many molecules were computed."""
+    preset = preset or DEFAULT_PRESET
+    descriptor = find_preset(preset)
+    store.require_molecules()
+    if descriptor.elements:
+        descriptor = descriptor.for_elements(
+            np.unique(store.snapshot().column("molecules", "numbers"))
+        )
+    return complete_features(store, preset, descriptor, engine)[1]
+
+
+def feature_settings(descriptor: Descriptor, engine: str) -> Settings:
+    if engine not in ENGINES:
+        raise unknown("engine", engine, ENGINES)
+    return descriptor if engine == "torch" else ByKymatio(descriptor.describe())
+
+
+def complete_features(
+    store: Store, preset: str, descriptor: Descriptor, engine: str, ids: ArrayLike | None = None
+) -> tuple[str, int]:
+    """Returns the feature set's key, and how many of those molecules (or of all) it lacked."""
+    settings = feature_settings(descriptor, engine)
+    provenance = Provenance(preset, settings, versions_of("torch"))
+    missing = store.missing_features(settings.key, ids)
+    with progress_bar(f"featurizing ({preset})", len(missing)) as advance:
+        for batch in store.batches(missing, BATCH[engine]):
+            values = compute_features(descriptor, batch, engine)
+            store.add_features(provenance, descriptor.labels(), [m.id for m in batch], values)
+            advance(len(batch))
+    return settings.key, len(missing)
