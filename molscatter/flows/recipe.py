@@ -90,7 +90,7 @@ class Train(Table):
     target: str = "atomization_energy"
     preset: str | None = None
     model: str | None = None
-    folds: int | str = 5
+    folds: int | str | None = None
     out: RecipePath | None = None
 
 

@@ -24,7 +24,8 @@ TIME_STEP, FRICTION, STEPS = 0.004, 2.0, 600
 
 def conformers(smiles: str, count: int) -> list[Molecule]:
     """Up to `count` force-field minima of one stereoisomer. They depend on nothing else."""
-    graph, found = Chem.AddHs(Chem.MolFromSmiles(smiles)), {}
+    graph = Chem.AddHs(Chem.MolFromSmiles(smiles))
+    found: dict[float, Molecule] = {}
     for attempt in range(count * TRIES_PER_CONFORMER):
         try:
             molecule = embed(graph, crc32(f"{smiles} {attempt}".encode()))

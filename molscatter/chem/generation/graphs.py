@@ -112,7 +112,8 @@ def _add_bond(skeleton: _Skeleton, random: Random) -> None:
     if not any(free):
         return
     (start,) = random.choices(range(len(free)), weights=free)
-    reached, shell, odds = {start}, {start}, {}
+    reached, shell = {start}, {start}
+    odds: dict[tuple[int, int], float] = {}
     for weight in RING_ODDS.values():
         shell = {
             end for pair in skeleton.bonds if shell.intersection(pair) for end in pair

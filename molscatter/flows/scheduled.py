@@ -1,0 +1,51 @@
+"""What the schedule starts, each time in a process of its own."""
+
+import multiprocessing
+import os
+import threading
+import traceback
+from datetime import UTC, datetime
+from pathlib import Path
+
+from prefect import flow, get_client
+from prefect.runtime import deployment
+from prefect.states import Cancelled
+
+from molscatter.errors import MolscatterError
+from molscatter.flows.checks import check
+from molscatter.flows.pipeline import carry_out
+from molscatter.flows.recipe import load_recipe
+from molscatter.progress import say
+from molscatter.storage.store import Store
+
+
+@flow(name="molscatter-scheduled")
+def scheduled_run(recipe: str, store: str) -> None:
+    """Reads the recipe afresh, and grows the dataset."""
+    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    _skip_overdue_runs()
+    try:
+        loaded = load_recipe(Path(recipe))
+        check(loaded, Store(store))
+        carry_out(loaded, Path(store), grow=True)
+    except (MolscatterError, OSError) as error:
+        say(f"error: {error}")
+        raise
+    except Exception:
+        traceback.print_exc()  # Prefect tells only its server
+        raise
+
+
+def _leave_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _skip_overdue_runs() -> None:
+    """This run does the work of all those that came due during a long run or an outage."""
+    with get_client(sync_client=True) as client:
+        for run in client.get_scheduled_flow_runs_for_deployments(
+            [deployment.id], datetime.now(UTC)
+        ):
+            client.set_flow_run_state(run.id, Cancelled(name="Skipped"))
