@@ -1,0 +1,118 @@
+"""The report's numbers, as JSON holds them. Every error is on held-out molecules."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from ase.data import chemical_symbols
+from numpy.typing import NDArray
+
+from molscatter.models.evaluation import Evaluation
+from molscatter.molecule import Molecule
+
+WORST = 12
+SIZE_BINS = 24
+CALIBRATION_BINS = 10
+CHEMICAL_ACCURACY = {"kcal/mol": 1.0, "eV": 0.0433641}
+
+Figures = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Composition:
+    sizes: NDArray[np.intp]
+    """Atoms in each molecule."""
+    holders: dict[int, list[int]]
+    """By atomic number, the rows of the molecules that hold the element."""
+
+    @classmethod
+    def of(cls, molecules: Iterable[Molecule]) -> "Composition":
+        sizes: list[int] = []
+        holders: dict[int, list[int]] = {}
+        for row, molecule in enumerate(molecules):
+            sizes.append(len(molecule.numbers))
+            for number in set(molecule.numbers.tolist()):
+                holders.setdefault(number, []).append(row)
+        return cls(np.array(sizes), dict(sorted(holders.items())))
+
+
+def worst_rows(evaluation: Evaluation, count: int = WORST) -> NDArray[np.intp]:
+    return np.argsort(-np.abs(evaluation.errors), kind="stable")[:count]
+
+
+def held_out_figures(
+    evaluation: Evaluation, composition: Composition, worst: Sequence[Molecule], unit: str
+) -> Figures:
+    """`worst` are the molecules at `worst_rows`."""
+    errors = np.abs(evaluation.errors)
+    baseline = np.abs(evaluation.baseline - evaluation.reference)
+    accuracy = CHEMICAL_ACCURACY.get(unit)
+
+    def group(rows: Any) -> Figures:
+        return {
+            "n": len(errors[rows]),
+            "mae": float(errors[rows].mean()),
+            "baseline_mae": float(baseline[rows].mean()),
+        }
+
+    sizes = composition.sizes
+    bins = (sizes - sizes.min()) // (np.ptp(sizes) // SIZE_BINS + 1)
+    shares = np.linspace(0.01, 1, 100)
+    return {
+        "n": len(errors),
+        **evaluation.scores(),
+        "bias": float(evaluation.errors.mean()),
+        "chemical_accuracy": accuracy,
+        "within_chemical_accuracy": accuracy and float(np.mean(errors <= accuracy)),
+        "atoms": [int(sizes.min()), int(sizes.max())],
+        "reference_range": [float(evaluation.reference.min()), float(evaluation.reference.max())],
+        "distribution": _table(
+            share=shares, error=np.quantile(errors, shares), baseline=np.quantile(baseline, shares)
+        ),
+        "by_size": [
+            {"atoms": float(sizes[bins == index].mean())} | group(bins == index)
+            for index in np.unique(bins)
+        ],
+        "by_element": [
+            {"element": chemical_symbols[number]} | group(rows)
+            for number, rows in composition.holders.items()
+        ],
+        "learning_curve": [{"n": int(n), "mae": float(e)} for n, e in evaluation.learning_curve],
+        "terms_curve": [{"terms": int(n), "mae": float(e)} for n, e in evaluation.terms_curve],
+        "importance": evaluation.importance,
+        "calibration": _calibration(errors, evaluation.half_width),
+        "worst": [
+            {
+                "name": molecule.name,
+                "formula": molecule.formula,
+                "reference": float(evaluation.reference[row]),
+                "predicted": float(evaluation.predicted[row]),
+                "error": float(evaluation.errors[row]),
+                "half_width": float(evaluation.half_width[row]),
+            }
+            for row, molecule in zip(worst_rows(evaluation), worst, strict=True)
+        ],
+    }
+
+
+def _calibration(errors: NDArray[np.float64], half_widths: NDArray[np.float64]) -> list[Figures]:
+    """Molecules grouped by their interval's width, each group with the width that it needed."""
+    order = np.argsort(half_widths, kind="stable")
+    order = order[np.isfinite(half_widths[order])]
+    groups = np.array_split(order, np.clip(len(order) // 30, 1, CALIBRATION_BINS))
+    return [
+        {
+            "n": len(rows),
+            "half_width": float(half_widths[rows].mean()),
+            "error_90": float(np.quantile(errors[rows], 0.9)),
+            "coverage": float(np.mean(errors[rows] <= half_widths[rows])),
+        }
+        for rows in groups
+        if len(rows)
+    ]
+
+
+def _table(**columns: NDArray[np.float64]) -> list[Figures]:
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]

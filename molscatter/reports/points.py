@@ -1,0 +1,98 @@
+"""The molecules behind the parity plot, packed to fit a page of bounded size."""
+
+import base64
+import gzip
+import json
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from ase.data import chemical_symbols, covalent_radii
+from ase.data.colors import jmol_colors
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+
+from molscatter.bonds import STRETCH
+from molscatter.models.evaluation import Evaluation
+from molscatter.molecule import Molecule
+from molscatter.reports.figures import worst_rows
+
+MAX_POINTS = 100_000
+MAX_BYTES = 6_000_000  # a third more in base64
+MAX_DRAWN_ATOMS = 255
+MAX_TEXT = 40  # bytes of a name, or of a formula
+ALWAYS_SHOWN = 2000  # the worst
+_TILT = Rotation.from_euler("xy", [22, 14], degrees=True).as_matrix()
+
+
+def packed_points(
+    evaluation: Evaluation, molecules: Callable[[NDArray[np.int64]], Iterable[Molecule]]
+) -> dict[str, Any]:
+    """What the page's script unpacks.
+
+    Where there is no room for everything, hydrogens go first, then a random choice of the
+    structures. Beyond `MAX_POINTS`, a random choice of the molecules is shown.
+    """
+    priority = np.random.default_rng(0).random(len(evaluation.ids))
+    priority[worst_rows(evaluation, ALWAYS_SHOWN)] = -1
+    rows = np.sort(np.argsort(priority)[:MAX_POINTS])
+    labels, shapes = [], []
+    for molecule in molecules(evaluation.ids[rows]):
+        labels.append([_cut(molecule.name), _cut(molecule.formula)])
+        shapes.append(_shape(molecule))
+    # As differences, since single precision would blur a total energy by more than its error.
+    origin = float(np.median(evaluation.reference))
+    columns = (
+        evaluation.reference - origin,
+        evaluation.errors,
+        evaluation.baseline - evaluation.reference,
+    )
+    parts = {
+        "labels": gzip.compress(json.dumps(labels, ensure_ascii=False).encode(), 6, mtime=0),
+        "values": np.array([column[rows] for column in columns], "<f4").tobytes(),
+    }
+    room = (MAX_BYTES - sum(map(len, parts.values())) - 2 * len(rows)) // 4  # atoms
+    if sum(len(atoms) for _, atoms in shapes) > room:
+        shapes = [(reach, atoms[atoms[:, 0] > 1]) for reach, atoms in shapes]
+    counts = np.array([len(atoms) for _, atoms in shapes])
+    counts[counts > MAX_DRAWN_ATOMS] = 0
+    order = np.argsort(priority[rows])
+    counts[order[np.cumsum(counts[order]) > room]] = 0
+    atoms = [atoms[:count] for (_, atoms), count in zip(shapes, counts, strict=True)]
+    parts["counts"] = counts.astype(np.uint8).tobytes()
+    parts["reaches"] = bytes(reach for reach, _ in shapes)
+    parts["atoms"] = np.concatenate(atoms).tobytes()
+    elements = {
+        number: {
+            "symbol": chemical_symbols[number],
+            "radius": float(covalent_radii[number]),
+            "colour": (255 * jmol_colors[min(number, len(jmol_colors) - 1)]).round().tolist(),
+        }
+        for number in set(parts["atoms"][::4])
+    }
+    encoded = {name: base64.b64encode(part).decode() for name, part in parts.items()}
+    return encoded | {
+        "shown": len(rows),
+        "origin": origin,
+        "elements": elements,
+        "stretch": STRETCH,
+    }
+
+
+def _cut(text: str) -> str:
+    encoded = text.encode()
+    return text if len(encoded) <= MAX_TEXT else encoded[:MAX_TEXT].decode(errors="ignore") + "…"
+
+
+def _shape(molecule: Molecule) -> tuple[int, NDArray[np.int8]]:
+    """Its reach from the centre in Å, and each atom's number and x, y, z in 127ths of that.
+
+    It is turned to its principal axes, so that it shows its widest side, and then tilted, so
+    that mirror-image atoms do not hide each other.
+    """
+    centred = molecule.positions - molecule.positions.mean(axis=0)
+    turned = centred @ np.linalg.eigh(centred.T @ centred)[1][:, ::-1] @ _TILT
+    reach = int(np.abs(turned).max()) + 1
+    atoms = np.empty((len(turned), 4), np.int8)
+    atoms[:, 0], atoms[:, 1:] = molecule.numbers, np.rint(turned * (127 / reach))
+    return (reach, atoms) if reach < 256 else (0, atoms[:0])

@@ -1,0 +1,73 @@
+"""Predict for a stream of records, with one row for each."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from molscatter.chem.readers import Record, Remarks
+from molscatter.errors import MolscatterError
+
+if TYPE_CHECKING:
+    from molscatter.models.model import Model
+
+BATCH_ATOMS = 20_000
+
+
+class Row(NamedTuple):
+    name: str
+    prediction: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    """With `lower`, the 90% interval."""
+    unfamiliar: bool | None = None
+    note: str = ""
+    error: str = ""
+
+
+def predict(model: "Model", records: Iterable[Record], remarks: Remarks) -> Iterator[Row]:
+    """The rows in the records' order. One that gets no prediction has its cause in `error`."""
+    for batch in _batches(_admitted(model, record) for record in records):
+        molecules = [record.molecule for record in batch if record.molecule]
+        results: Iterator[tuple[float, float, bool]] = iter(())
+        if molecules:
+            found = model.assess(molecules)
+            columns = found.value.tolist(), found.half_width.tolist(), found.unfamiliar.tolist()
+            results = zip(*columns, strict=True)
+        for record in batch:
+            if record.molecule is None:
+                remarks.reject(record, record.error)
+                yield Row(record.name, error=record.error)
+                continue
+            value, half_width, unfamiliar = next(results)
+            if unfamiliar:
+                doubt = "unlike the training set, so its error may exceed the interval"
+                record = replace(record, notes=(*record.notes, doubt))
+            remarks.accept(record)
+            lower, upper = value - half_width, value + half_width
+            yield Row(record.name, value, lower, upper, unfamiliar, "; ".join(record.notes))
+    remarks.finish()
+
+
+def _admitted(model: "Model", record: Record) -> Record:
+    if record.molecule is None:
+        return record
+    try:
+        model.check(record.molecule)
+    except MolscatterError as error:
+        return replace(record, molecule=None, error=str(error))
+    if (origin := record.molecule.geometry) in model.geometries:
+        return record
+    trained = ", ".join(sorted(model.geometries))
+    note = f"its geometry ({origin}) was not made as the training set's were ({trained})"
+    return replace(record, notes=(*record.notes, f"{note}, which adds error"))
+
+
+def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
+    batch, atoms = [], 0
+    for record in records:
+        batch.append(record)
+        atoms += len(record.molecule.numbers) if record.molecule else 1
+        if atoms >= BATCH_ATOMS:
+            yield batch
+            batch, atoms = [], 0
+    yield batch

@@ -1,0 +1,142 @@
+"""Draw the report of a training run from the store."""
+
+import json
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from molscatter.errors import MolscatterError, unknown
+from molscatter.files import replacing
+from molscatter.reports import render
+from molscatter.reports.drawings import drawing
+from molscatter.reports.figures import Composition, Figures, held_out_figures, worst_rows
+from molscatter.reports.points import packed_points
+from molscatter.steps.train import evaluation_of
+from molscatter.storage.records import Run
+from molscatter.storage.store import Store
+
+MAX_RUNS = 500
+MAX_CAUSES = 200
+EXAMPLES = 8
+
+
+@dataclass(frozen=True)
+class Report:
+    figures: Figures
+    html: str
+    markdown: str
+
+    def save(self, store: Store, out: Path | None = None) -> Path:
+        """Write the page to `out`; or to the store's folder, with its JSON and its Markdown."""
+        page = out or store.path / "report.html"
+        texts = {page: self.html}
+        if out is None:
+            texts[page.with_suffix(".json")] = json.dumps(self.figures, indent=1)
+            texts[page.with_suffix(".md")] = self.markdown
+        for path, text in texts.items():
+            with replacing(path) as draft:
+                draft.write_text(text, encoding="utf-8")
+        return page
+
+
+def report(store: Store, target: str | None = None, out: Path | None = None) -> Path:
+    return build_report(store, target).save(store, out)
+
+
+def build_report(store: Store, target: str | None = None) -> Report:
+    """Of the target's current model; without a target, of the one that was trained last."""
+    store = store.require_molecules().frozen()
+    run = _chosen_run(store, target)
+    known, unit = store.resolve(run.target), run.record["unit"]
+    history = [other for other in store.runs() if other.target == run.target]
+    failures = _failures(store)
+    evaluation, held_out, points, worst = evaluation_of(run), None, None, []
+    if evaluation is not None:
+        worst = list(store.molecules(evaluation.ids[worst_rows(evaluation)]))
+        composition = Composition.of(store.molecules(evaluation.ids))
+        held_out = held_out_figures(evaluation, composition, worst, unit)
+        points = packed_points(evaluation, store.molecules)
+    ids, _ = store.values(run.target)
+    figures = {
+        "target": known.name,
+        "unit": unit,
+        "run": _summary(run) | {"split": _split(run), "versions": run.record["versions"]},
+        "data_set": {
+            "molecules": len(store),
+            "with_target": len(ids),
+            "failed": sum(group["n"] for group in failures),
+            "geometries": dict(Counter(store.column("geometry", ids).tolist()).most_common(10)),
+            "sources": [_source(s) for s in store.sources() if s["name"] in known.sources],
+        },
+        "held_out": held_out,
+        "failures": failures[:MAX_CAUSES],
+        "runs": [
+            _summary(other) | {"number": number}
+            for number, other in list(enumerate(history, 1))[-MAX_RUNS:]
+        ],
+    }
+    # JSON has no NaN or infinity, and an interval from very few molecules is infinite.
+    figures = json.loads(json.dumps(figures), parse_constant=lambda _: None)
+    page = render.html(figures, points, [drawing(molecule) for molecule in worst])
+    return Report(figures, page, render.markdown(figures))
+
+
+def _chosen_run(store: Store, target: str | None) -> Run:
+    latest = {run.target: run for run in store.runs()}
+    if not latest:
+        raise MolscatterError(f"the store {store.path} has no model yet; run `molscatter train`")
+    if target is None:
+        target = store.runs()[-1].target
+    elif target not in latest:
+        wanted = store.resolve(target).qualified
+        if wanted not in latest:
+            raise unknown("trained target", target, [store.resolve(name).name for name in latest])
+        target = wanted
+    return store.current_runs().get(target, latest[target])
+
+
+def _summary(run: Run) -> Figures:
+    record = run.record
+    scores = record.get("scores") or {}
+    return {
+        "key": run.key,
+        "time": run.time,
+        "model": record["model"],
+        "preset": record["preset"],
+        "trained_on": record["n"],
+        "n": record.get("tested", 0),
+        "mae": scores.get("mae"),
+        "baseline_mae": scores.get("baseline_mae"),
+    }
+
+
+def _split(run: Run) -> str:
+    asked, count = run.record["request"]["folds"], run.record["folds"]
+    if isinstance(asked, str) and not asked.isdecimal():
+        return f"each of the {count} folds in the column “{asked}”, in turn"
+    return {0: "none", 1: "one random test set"}.get(
+        count, f"each of {count} random folds, in turn"
+    )
+
+
+def _source(source: Figures) -> Figures:
+    """Without the folders, since a report gets passed on."""
+    files = [Path(file).name for file in source.get("files", [])]
+    more = [f"{len(files) - EXAMPLES} more"] * (len(files) > EXAMPLES)
+    settings = {key: value for key, value in source.get("settings", {}).items() if key != "kind"}
+    return {"name": source["name"], "settings": settings, "files": files[:EXAMPLES] + more}
+
+
+def _failures(store: Store) -> list[Figures]:
+    """Grouped by method and cause, the commonest first."""
+    failures = store.failures(logs=False)
+    ids = np.array([failure.id for failure in failures], np.int64)
+    groups = defaultdict(list)
+    for failure, name in zip(failures, store.column("name", ids).tolist(), strict=True):
+        groups[failure.method, failure.cause[:300]].append(name[:100])
+    return [
+        {"method": method, "cause": cause, "n": len(names), "names": names[:EXAMPLES]}
+        for (method, cause), names in sorted(groups.items(), key=lambda group: -len(group[1]))
+    ]
