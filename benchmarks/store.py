@@ -69,7 +69,7 @@ def small_writes(folder, templates):
     start = time.perf_counter()
     for molecule in shifted(templates, 0, 1000):
         often.add([molecule])
-    describe(f"in 1000 writes of {time.perf_counter() - start:.0f} ms", often.path)
+    describe(f"in 1000 writes of {time.perf_counter() - start:.0f} ms each", often.path)
 
 
 def large(folder, templates, count, preset):

@@ -1,9 +1,9 @@
 """Copy a store into a format that other programs read."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from molscatter.errors import MolscatterError, unknown
+from molscatter.files import replacing
 from molscatter.progress import progress_bar
 from molscatter.storage.exports import FORMATS
 from molscatter.storage.segment import sync
@@ -33,15 +33,10 @@ def export(store: Store, out: Path, force: bool = False) -> int:
                 f"{out} exists and is not an export of this store; "
                 "choose another name, or replace it with --force"
             )
-    with (
-        TemporaryDirectory(prefix=".molscatter-", dir=target.parent) as folder,
-        progress_bar("exporting", len(store)) as advance,
-    ):
-        draft = Path(folder, "new")
+    with replacing(target) as draft, progress_bar("exporting", len(store)) as advance:
         form.write(store, draft, advance)
         for path in [*draft.rglob("*"), draft]:
             sync(path)
         if is_zarr and target.exists():
-            target.rename(Path(folder, "old"))
-        draft.replace(target)
+            target.rename(draft.with_suffix(".old"))  # a rename cannot replace a full folder
     return len(store)

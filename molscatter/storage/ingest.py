@@ -72,7 +72,7 @@ def append_molecules(draft: Transaction, batch: list[Molecule], graphs: Mapping[
 def append_values(
     draft: Transaction, source: int, labels: Sequence[Label], units: Mapping[str, str], novel: bool
 ) -> int:
-    """Store the values that the source lacks. `novel` molecules have none, which spares a search."""
+    """Store the values that the source lacks. `novel` molecules have none, so need no search."""
     parts = []
     for column in dict.fromkeys(column for label in labels for column in label.values):
         values = np.array([label.values.get(column, np.nan) for label in labels], np.float64)

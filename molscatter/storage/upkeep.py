@@ -19,7 +19,7 @@ class Damage:
     """Whether it can be computed again from the rest of the store."""
 
 
-def find_damage(store: Store, only_derived: bool = False) -> list[Damage]:
+def find_damage(store: Store) -> list[Damage]:
     """Check every file against its checksum. Writers may go on meanwhile."""
     found: dict[str, list[Damage]] = {}
     while True:
@@ -28,7 +28,7 @@ def find_damage(store: Store, only_derived: bool = False) -> list[Damage]:
             (owner, entry, derived)
             for name, (owner, entry) in segment_entries(state).items()
             for derived in [owner.startswith(FEATURES) or owner not in state["tables"]]
-            if name not in found and (derived or not only_derived)
+            if name not in found
         ]
         with progress_bar("verifying", len(todo)) as advance:
             for owner, entry, derived in todo:
@@ -43,16 +43,19 @@ def find_damage(store: Store, only_derived: bool = False) -> list[Damage]:
 
 
 def drop_damaged(store: Store, damage: list[Damage]) -> None:
-    """Forget damaged features, and mark their sets as incomplete. Nothing else is touched."""
+    """Forget damaged runs and stretches of features. Nothing else is ever dropped."""
+    broken = {item.segment for item in damage}
     with store.transaction() as draft:
-        broken = {item.segment for item in damage}
-        for table, record in draft.state["tables"].items():
-            if table.startswith(FEATURES) and any(item.owner == table for item in damage):
-                if record.get("labels", {}).get("name") in broken:
-                    record["segments"] = []  # labels are written along with the first rows
-                    del record["labels"]
+        state = draft.state
+        for owner in {item.owner for item in damage if item.derived}:
+            if (record := state["tables"].get(owner)) is None:
+                state["runs"].pop(owner, None)
+                state["current"] = {t: key for t, key in state["current"].items() if key != owner}
+            elif record["labels"]["name"] in broken:
+                del state["tables"][owner]
+            else:
                 record["segments"] = [e for e in record["segments"] if e["name"] not in broken]
-                record |= {"lineage": secrets.token_hex(8), "incomplete": True}
+                record["lineage"] = secrets.token_hex(8)  # the rows have moved
 
 
 def compact(store: Store) -> tuple[int, int]:
