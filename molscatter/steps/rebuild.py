@@ -53,7 +53,7 @@ def _feature_jobs(store: Store, damaged: dict[str, list[Damage]]) -> Iterator[Jo
         settings = features.settings["features"] if by_kymatio else features.settings
         engine, descriptor = "kymatio" if by_kymatio else "torch", PRESETS[features.name]
         if descriptor.elements:
-            elements = settings["elements"] or np.unique(store.column("numbers"))
+            elements = settings["elements"] or store.elements()
             descriptor = descriptor.for_elements(elements)
         stale = feature_settings(descriptor, engine).key != features.key
         if stale or damage:

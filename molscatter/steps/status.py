@@ -39,6 +39,6 @@ def status(store: Store) -> dict[str, Any]:
 def _described(run: Run) -> dict[str, Any]:
     head = {"key": run.key, "target": run.target, "time": run.time, "path": str(run.unchecked_path)}
     try:
-        return run.record | head
+        return {name: value for name, value in run.record.items() if name != "curves"} | head
     except DamageError as error:
         return head | {"damaged": str(error)}

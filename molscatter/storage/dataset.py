@@ -89,7 +89,8 @@ class _Rows(BackendArray):
 
 
 def _lazy(read: Reader, sizes: dict[str, int], dtype: DTypeLike, **attributes: str) -> xr.Variable:
-    array = _Rows(read, tuple(sizes.values()), dtype)
+    # Text comes as objects: xarray's `where` fails on numpy's StringDType.
+    array = _Rows(read, tuple(sizes.values()), object if dtype == "T" else dtype)
     return xr.Variable(tuple(sizes), indexing.LazilyIndexedArray(array), attributes)
 
 
@@ -121,7 +122,7 @@ def _feature_sets(store: Store) -> Iterator[tuple[str, xr.Variable, dict[str, xr
         sizes = {"molecule": len(store), dimension: features.width}
         variable = _lazy(read, sizes, np.float32, settings=json.dumps(features.settings))
         labels = store.feature_labels(features.key).items()
-        coordinates = {f"{name}@{preset}": xr.Variable(dimension, a) for name, a in labels}
+        coordinates = {f"{name}@{preset}": xr.Variable(dimension, a.tolist()) for name, a in labels}
         yield f"features@{preset}", variable, coordinates
 
 

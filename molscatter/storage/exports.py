@@ -123,7 +123,7 @@ def _write_zarr(store: Store, path: Path, advance: Advance) -> None:
         array = group.create_array(
             names[name],
             shape=variable.shape,
-            dtype=variable.dtype,
+            dtype=str if variable.dtype.kind in "OU" else variable.dtype,
             chunks=(rows, *variable.shape[1:]),
             dimension_names=[str(dimension) for dimension in variable.dims],
             attributes=variable.attrs,

@@ -118,6 +118,15 @@ class Store:
             return snapshot.column("molecules", name)
         return snapshot.take("molecules", name, _rows(snapshot, "molecules", ids))
 
+    def elements(self) -> list[int]:
+        """The atomic numbers that occur, in ascending order."""
+        snapshot, step = self.snapshot(), 2**22
+        atoms, found = range(snapshot.length("molecules", "numbers")), set()
+        for start in atoms[::step]:
+            numbers = snapshot.take("molecules", "numbers", atoms[start : start + step])
+            found.update(np.flatnonzero(np.bincount(numbers)).tolist())
+        return sorted(found)
+
     def molecules(self, ids: ArrayLike | None = None) -> Iterator[Molecule]:
         """Streams them in the order given, in bounded memory, without their properties."""
         snapshot = self.snapshot()

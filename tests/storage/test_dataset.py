@@ -24,7 +24,8 @@ def test_contents(original, chunks):
     assert ds.failure.values.tolist() == ["", "", "", "", "pbe0/def2-svp: no SCF", ""]
     assert ds.run_record.values[0] == '{"scores": {"mae": 0.5}}'
     assert ds.isel(molecule=[]).load().sizes["molecule"] == 0
-    assert ds[["name", "gap"]].to_dataframe()["name"].tolist()[2] == "m2"
+    table = ds[["name", "gap"]].load()
+    assert table.where(table.gap > 0, drop=True).to_dataframe()["name"].tolist() == ["m2"]
 
 
 def test_only_what_is_used_is_read(original, monkeypatch):

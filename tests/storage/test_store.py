@@ -26,6 +26,7 @@ def test_everything_reads_back(original, committed):
     molecules, ids = list(store.molecules()), store.ids()
     assert [m.id for m in molecules] == ids.tolist()
     assert ids[:5].tolist() == [chain(i).id for i in range(5)]
+    assert store.elements() == [1]
     last = molecules[-1]
     assert (last.name, last.charge, last.multiplicity, last.smiles) == ("ø 007", 1, 2, "[H]")
     assert store.column("graph").tolist() == [
