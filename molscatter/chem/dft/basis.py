@@ -38,7 +38,7 @@ class ElementBasis(NamedTuple):
 def is_known(basis: str) -> bool:
     """Whether it is the name of a basis. PySCF would also take a file, and evaluate its text."""
     name = gto.basis._format_basis_name(basis)
-    is_pople = re.fullmatch(r"(321|431|631|6311)\+{0,2}g(\*{0,2}|\([\w,]+\))", name)
+    is_pople = re.fullmatch(r"(321|431|631|6311)\+{0,2}g(\*{0,2}|\((\d?[pdf],?)+\))", name)
     return name in gto.basis.ALIAS or bool(is_pople)
 
 

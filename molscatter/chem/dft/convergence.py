@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
 import numpy as np
@@ -20,6 +20,7 @@ HISTORY = 10
 LEVEL_SHIFT = 0.25
 UNSTABLE = -1e-3  # a curvature nearer zero is a free rotation, as of the hole in an atom
 CLEARLY_STABLE = 0.03
+DAVIDSON_STEPS = 40
 DESCENTS = 8
 
 
@@ -60,11 +61,11 @@ def stabilize(hamiltonian: Hamiltonian, state: State) -> State:
 
 
 def softest_mode(
-    hamiltonian: Hamiltonian, state: State, suspect: Array | None = None
+    hamiltonian: Hamiltonian, state: State, suspects: Sequence[Array] = ()
 ) -> tuple[float, Array]:
     """The lowest eigenpair of the orbital Hessian, by Davidson's method on finite differences.
 
-    Given a direction to `suspect`, it starts there, and stops once that is clearly stable.
+    Given `suspects`, it starts from those directions, and stops once they are clearly stable.
     """
     step, gaps = 1e-4, np.maximum(state.gaps, SMALLEST_GAP)
     if not gaps.size:
@@ -78,19 +79,21 @@ def softest_mode(
     log.info("stability analysis")
     # A random start has a part in every symmetry, so it hides no mode.
     random = np.random.default_rng(0).normal(size=gaps.size) / (gaps - 0.8 * gaps.min()) ** 2
-    trial = random if suspect is None else suspect
+    trials = [*suspects] or [random]
     basis, images = np.empty((0, gaps.size)), np.empty((0, gaps.size))
-    for _ in range(min(CYCLES, gaps.size)):
-        trial = trial - basis.T @ (basis @ trial)
-        basis = np.vstack([basis, trial / np.linalg.norm(trial)])
-        images = np.vstack([images, hessian_times(basis[-1])])
+    for _ in range(DAVIDSON_STEPS):
+        for trial in trials:
+            new = trial - basis.T @ (basis @ trial)
+            basis = np.vstack([basis, new / np.linalg.norm(new)])
+            images = np.vstack([images, hessian_times(basis[-1])])
         values, vectors = np.linalg.eigh((basis @ images.T + images @ basis.T) / 2)
         curvature, direction = values[0], vectors[:, 0] @ basis
         error = vectors[:, 0] @ images - curvature * direction
-        trial = error / np.maximum(gaps - curvature, SMALLEST_GAP)
-        log.info("  curvature %.5f, may fall by %.5f", curvature, error @ trial)
-        is_clear = suspect is not None and curvature - 3 * error @ trial > CLEARLY_STABLE
-        if is_clear or np.linalg.norm(error) < max(2e-3, 0.05 * abs(curvature)):
+        trials = [error / np.maximum(gaps - curvature, SMALLEST_GAP)]
+        log.info("  curvature %.5f, may fall by %.5f", curvature, fall := error @ trials[0])
+        is_clear = bool(suspects) and curvature - 3 * fall > CLEARLY_STABLE
+        is_exact = len(basis) == gaps.size
+        if is_clear or is_exact or np.linalg.norm(error) < max(2e-3, 0.05 * abs(curvature)):
             break
     return curvature, direction
 

@@ -22,10 +22,10 @@ from molscatter.molecule import UNSTATED
 
 log = logging.getLogger(__name__)
 
-# What the cheapest spin flip must cost, by orbital energies, to rule out:
-NO_BROKEN_SYMMETRY = 7.0 / Hartree  # stretched N2 breaks at 6.4 eV, H2 at 6.0
-NO_HIGHER_SPIN = 5.5 / Hartree  # triplet O2 shows 2.4 eV, and Ne²⁺ 3.9
-OUT_OF_REACH = 1.5 / Hartree  # the same, by the estimated total energy after the flip
+# Costs of a spin flip by orbital energies, which hardly depend on the functional.
+CHEAP_FLIP = 2.5 / Hartree  # a higher spin takes over below about 1 eV, as in carbenes
+SUSPECT_FLIP = 5.0 / Hartree  # stretched H2 and N2 break their spin symmetry below 4.5 eV
+WITHIN_REACH = 1.5 / Hartree  # no instability brings down a state that lies higher than this
 FRONTIER = 3
 OTHER_GUESSES = ("huckel", "1e")
 D_AND_F_BLOCKS = frozenset([*range(21, 30), *range(39, 48), *range(57, 80), *range(89, 112)])
@@ -49,30 +49,19 @@ def ground_state(hamiltonian: Hamiltonian, multiplicity: int) -> State:
     unpaired = mole.spin if multiplicity == UNSTATED else multiplicity - 1
     down = (mole.nelectron - unpaired) // 2
     state = _from_guess(hamiltonian, "minao", (down + unpaired, down) if unpaired else (down,))
-    flips = _flips(hamiltonian, state)
-
-    def higher_spin(state: State, flips: list[Flip]) -> State | None:
-        """A start at the next multiplicity, where that could be the ground state."""
-        if multiplicity != UNSTATED or not flips:
-            return None
-        if not has_metal and flips[0].cost > NO_HIGHER_SPIN:
-            return None
-        flipped = _apply(hamiltonian, state, flips[0])
-        in_reach = flipped.energy - flipped.residual / 2 < state.energy + OUT_OF_REACH
-        return flipped if has_metal or in_reach else None
-
-    is_plain = not (unpaired or has_metal) and _is_plain_closed_shell(hamiltonian, state, flips)
-    if is_plain and not higher_spin(state, flips):
+    if not (unpaired or has_metal) and _is_plain_closed_shell(hamiltonian, state):
         return state
 
     state = converge(hamiltonian, hamiltonian.regrid(state, Grid.SEARCH))
-    best = state = state if is_plain else _settle(hamiltonian, state, has_metal)
-    # A metal's energy may rise with one more flip and fall with the next.
-    while state.multiplicity <= best.multiplicity + 2 * has_metal:
-        if not (flipped := higher_spin(state, _flips(hamiltonian, state))):
+    best = state = _settle(hamiltonian, state, has_metal)
+    # A metal's spins lie close, and its energy may rise with one flip and fall with the next.
+    cheap, reach = (np.inf, np.inf) if has_metal else (CHEAP_FLIP, WITHIN_REACH)
+    while multiplicity == UNSTATED and state.multiplicity <= best.multiplicity + 2 * has_metal:
+        flips = _flips(hamiltonian, state)
+        if not flips or flips[0].cost > cheap:
             break
-        state = converge(hamiltonian, flipped)
-        if has_metal or state.energy < best.energy + OUT_OF_REACH:
+        state = converge(hamiltonian, _apply(hamiltonian, state, flips[0]))
+        if state.energy < best.energy + reach:
             state = _settle(hamiltonian, state, has_metal)
         best = min(best, state, key=by_energy)
     return best
@@ -93,32 +82,34 @@ def _settle(hamiltonian: Hamiltonian, state: State, has_rivals: bool) -> State:
     return min(found, key=by_energy)
 
 
-def _is_plain_closed_shell(hamiltonian: Hamiltonian, state: State, flips: list[Flip]) -> bool:
-    """Whether it is converged, and no cheap flip leads downhill to a broken-symmetry singlet."""
-    if state.residual > TOLERANCE:
+def _is_plain_closed_shell(hamiltonian: Hamiltonian, state: State) -> bool:
+    """Whether it is converged, no flip is cheap, and none leads down to a broken symmetry."""
+    flips = [flip for flip in _flips(hamiltonian, state) if flip.cost < SUSPECT_FLIP]
+    if state.residual > TOLERANCE or (flips and flips[0].cost < CHEAP_FLIP):
         return False
-    if not (cheap := [flip for flip in flips if flip.cost < NO_BROKEN_SYMMETRY]):
+    if not flips:
         return True
     empty = state.orbitals[0][:, state.electrons[0] :]
-    angles = np.zeros((empty.shape[1], state.electrons[0]))
-    for flip in cheap:
+    suspects = []
+    for flip in flips:
+        angles = np.zeros((empty.shape[1], state.electrons[0]))
         angles[:, flip.hole] = empty.T @ hamiltonian.overlap @ flip.empty[:, 0]
-    apart = np.ravel([angles, -angles])
-    return softest_mode(hamiltonian, state.unrestricted(), apart)[0] > UNSTABLE
+        suspects.append(np.ravel([angles, -angles]))
+    return softest_mode(hamiltonian, state.unrestricted(), suspects)[0] > UNSTABLE
 
 
 def _flips(hamiltonian: Hamiltonian, state: State) -> list[Flip]:
     """Those out of the highest orbitals, cheapest first.
 
     With exact exchange, empty levels do not feel the hole that the electron leaves. Adding its
-    attraction picks a compact orbital over a diffuse one, and keeps the wide gaps of
-    range-separated functionals from hiding a cheap flip.
+    attraction makes a cost mean the same for every functional, and picks a compact orbital over
+    a diffuse one.
     """
     up, down = state.electrons[0], state.electrons[-1]
     if down == 0 or up == state.orbitals.shape[-1]:
         return []
     holes = np.arange(max(0, down - FRONTIER), down)
-    focks = state.fock[0] - hamiltonian.exact_exchange(state.orbitals[-1][:, holes])
+    focks = state.fock[0] - hamiltonian.hole_potentials(state.orbitals[-1][:, holes])
     empty = diagonalize(focks, state.orbitals[0][:, up:])
     costs = np.einsum("hb,hbc,hc->h", empty[..., 0], focks, empty[..., 0]) - state.levels[-1, holes]
     log.info("a spin flip costs %.2f eV by orbital energies", costs.min() * Hartree)

@@ -1,6 +1,7 @@
 """The Kohn-Sham energy of one molecule, on a coarse grid for searching or a fine one for labels."""
 
 from enum import Enum
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -97,18 +98,12 @@ class Hamiltonian:
         energy = solver.energy_tot(density, self._core, potential)
         return float(energy), np.reshape(self._core + potential, (-1, *self._core.shape))
 
-    def exact_exchange(self, orbitals: Array) -> Array:
-        """The functional's share of the exchange matrix of each of (basis, count) orbitals."""
-        columns = orbitals.T[:, :, None]
-        density = columns @ columns.transpose(0, 2, 1)
-        exchange = np.zeros_like(density)
-        density = lib.tag_array(density, mo_coeff=columns, mo_occ=np.ones((len(columns), 1)))
+    def hole_potentials(self, orbitals: Array) -> Array:
+        """The Coulomb matrix of each of (basis, count) orbitals, scaled as exact exchange is."""
+        densities = np.einsum("bi,ci->ibc", orbitals, orbitals)
         omega, far, near = self._quadrature.rsh_and_hybrid_coeff(self.method.functional)
-        if near:
-            exchange += near * self._fit.get_jk(density, with_j=False)[1]
-        if omega:
-            exchange += (far - near) * self._fit.get_jk(density, with_j=False, omega=omega)[1]
-        return exchange
+        coulomb = partial(self._fit.get_jk, densities, with_k=False)
+        return near * coulomb()[0] + ((far - near) * coulomb(omega=omega)[0] if omega else 0)
 
     def solver(self, orbitals: Array, electrons: tuple[int, ...]) -> Any:
         """PySCF's SCF object, holding these orbitals."""

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from molscatter.chem.dft import Method, planning
+from molscatter.chem.dft.basis import element_basis
+from molscatter.errors import MolscatterError
+from molscatter.molecule import Molecule
+
+
+def test_spellings_share_a_key_and_methods_do_not():
+    assert Method("PBE0", "Def2SVP").key == Method().key
+    others = [Method(), Method("pbe"), Method(basis="def2-svpd"), Method("b3lyp"), Method("b3lyp5")]
+    assert len({method.key for method in others}) == len(others)
+
+
+def test_b3lyp_is_gaussians_whatever_pyscf_is_set_to(monkeypatch):
+    monkeypatch.setitem(planning.libxc.XC_CODES, "B3LYP", "B3LYP5")
+    assert planning.describe_functional(Method("b3lyp"))["functional"] == "1*HYB_GGA_XC_B3LYP"
+    assert "LDA_C_VWN" in planning.describe_functional(Method("b3lyp5"))["functional"]
+    assert Method("cam-b3lyp").functional == "cam-b3lyp"
+
+
+@pytest.mark.parametrize("xc", ["pbe7", "", "0*pbe", "99999", "gga_x_lb", "scanl", "wb97xd"])
+def test_a_functional_that_would_give_no_energy_or_a_wrong_one_is_refused(xc):
+    with pytest.raises(MolscatterError) as refusal:
+        planning.check_method(Method(xc))
+    assert f"functional {xc!r}" in str(refusal.value)
+
+
+@pytest.mark.parametrize("basis", ["def2-huge", "", "gth-dzvp", "6-31g(9z)", __file__.lower()])
+def test_an_unknown_basis_is_refused(basis):
+    with pytest.raises(MolscatterError) as refusal:
+        planning.check_method(Method(basis=basis))
+    assert f"unknown basis {basis!r}" in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("basis", "number", "core"),
+    [
+        ("def2-svp", 35, 0),
+        ("def2-svp", 53, 28),
+        ("lanl2dz", 53, 46),
+        ("aug-cc-pvdz-pp", 79, 60),
+        ("ccecp-cc-pvdz", 6, 2),
+        ("3-21g", 53, 0),
+    ],
+)
+def test_a_basis_brings_its_core_potential(basis, number, core):
+    assert element_basis(basis, number).core_electrons == core
+
+
+@pytest.mark.parametrize(
+    ("numbers", "charge", "multiplicity", "basis", "cause"),
+    [
+        ([1, 53], 0, 0, "6-31g*", "no functions for I"),
+        ([1, 53], 0, 0, "def2-mtzvp", "core of I"),
+        ([1, 1], 2, 0, "def2-svp", "no electrons"),
+        ([1, 53], 0, 29, "def2-svp", "multiplicity 29 is impossible"),
+        ([1, 1], -3, 0, "sto-3g", "more orbitals"),
+        ([6] * 200, 0, 0, "def2-svp", "2800 basis functions"),
+    ],
+)
+def test_unfit_molecules_are_told(numbers, charge, multiplicity, basis, cause):
+    molecule = Molecule(numbers, np.arange(3 * len(numbers)), charge, multiplicity)
+    assert cause in planning.unfitness(molecule, Method(basis=basis))
+
+
+@given(st.lists(st.integers(3, 10), min_size=1, max_size=3), st.integers(-1, 1), st.integers(1, 3))
+def test_spin_must_match_the_parity_of_the_electrons(numbers, charge, multiplicity):
+    molecule = Molecule(numbers, np.arange(3 * len(numbers)), charge, multiplicity)
+    is_possible = (sum(numbers) - charge + multiplicity) % 2 == 1
+    assert (planning.unfitness(molecule, Method()) is None) == is_possible
