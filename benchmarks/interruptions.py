@@ -20,6 +20,7 @@ import numpy as np
 import psutil
 
 from molscatter import open_dataset
+from molscatter.progress import console
 from molscatter.storage.store import Store
 from molscatter.storage.upkeep import find_damage
 
@@ -128,6 +129,7 @@ if __name__ == "__main__":
     parser.add_argument("--blows", type=int, default=50)
     parser.add_argument("--kind", choices=KINDS, default="kill")
     options = parser.parse_args()
+    console.quiet = True
     with TemporaryDirectory() as scratch:
         landed = stress(Path(scratch), options.blows, [options.kind])
     print(f"{landed.total()} of {options.kind} {dict(landed)}: nothing lost, no worker left")

@@ -1,6 +1,6 @@
 """The store with a million molecules, and after a thousand small writes.
 
-python benchmarks/store.py qm9_train_10k.extxyz.gz [--molecules 1000000] [--featurize PRESET]
+python benchmarks/store.py qm9_train_10k.extxyz.gz [--molecules 1000000]
 """
 
 import argparse
@@ -28,6 +28,14 @@ usage = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(f"CPU {usage.ru_utime + usage.ru_stime:.2f} s, peak memory {usage.ru_maxrss / 1024:.0f} MiB")
 """
 
+# The real step without its hours of arithmetic, whose memory is that of one batch.
+FEATURIZE = """
+import sys, numpy
+from molscatter.steps import featurize as step
+step.compute_features = lambda descriptor, batch, engine: numpy.ones((len(batch), 300))
+step.featurize(step.Store(sys.argv[1]), "kymatio-qm7")
+"""
+
 
 def shifted(templates, start, count):
     """Distinct molecules: the templates over and over, each round moved a little further."""
@@ -37,10 +45,14 @@ def shifted(templates, start, count):
 
 
 def command(store, *arguments):
-    line = [sys.executable, "-m", "molscatter", *map(str, arguments), "--store", str(store.path)]
+    measure(arguments[0], "-m", "molscatter", *arguments, "--store", store.path)
+
+
+def measure(title, *arguments):
+    line = [sys.executable, *map(str, arguments)]
     start = time.perf_counter()
     usage = subprocess.check_output([sys.executable, "-c", MEASURE, *line], text=True).strip()
-    print(f"  {arguments[0]}: {time.perf_counter() - start:.2f} s ({usage})", flush=True)
+    print(f"  {title}: {time.perf_counter() - start:.2f} s ({usage})", flush=True)
 
 
 def fastest(function, repeats=10):
@@ -72,7 +84,7 @@ def small_writes(folder, templates):
     describe(f"in 1000 writes of {time.perf_counter() - start:.0f} ms each", often.path)
 
 
-def large(folder, templates, count, preset):
+def large(folder, templates, count):
     store, extra = Store(folder / "large"), Store(folder / "extra")
     start = time.perf_counter()
     store.add(shifted(templates, 0, count))
@@ -84,17 +96,15 @@ def large(folder, templates, count, preset):
     command(store, "add", folder / "extra.extxyz")
     command(store, "verify")
     print(f"  open_dataset: {fastest(lambda: open_dataset(store.path))}")
-    if preset:
-        command(store, "featurize", "--preset", preset)
+    measure("featurize, with ones for features", "-c", FEATURIZE, store.path)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--molecules", type=int, default=1_000_000)
-    parser.add_argument("--featurize", metavar="PRESET", help="also featurize them all")
     options = parser.parse_args()
     templates = list(islice(read_molecules(options.data), 2000))
     with TemporaryDirectory() as scratch:
-        large(Path(scratch), templates, options.molecules, options.featurize)
+        large(Path(scratch), templates, options.molecules)
         small_writes(Path(scratch), templates)

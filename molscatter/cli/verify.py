@@ -10,7 +10,7 @@ def verify(store: StoreOption = DEFAULT_STORE) -> None:
 
     damage = find_damage(Store.existing(store))
     for item in damage:
-        remedy = "run `molscatter rebuild`" if item.derived else "restore it from a backup"
+        remedy = "run `molscatter rebuild`" if item.derived else "restore the store from a backup"
         print(printable(f"{item.error.path} is {item.error.fault}; {remedy}"))
     if damage:
         raise MolscatterError(f"damaged files in {store}: {len(damage)}")

@@ -24,7 +24,7 @@ def read_manifest(root: Path) -> Record:
     names = set() if path.exists() or not root.exists() else {p.name for p in root.iterdir()}
     if not path.exists():
         if SEGMENTS in names:
-            raise MolscatterError(f"{path} is missing; restore it from a backup")
+            raise MolscatterError(f"{path} is missing; restore the whole store from a backup")
         if any(not name.startswith(".") for name in names - {LOCK, DRAFT, "lost+found"}):
             raise MolscatterError(
                 f"{root} holds other files and is not a molscatter store; "
@@ -38,7 +38,7 @@ def read_manifest(root: Path) -> Record:
     except (ValueError, LookupError, TypeError):
         intact = False
     if not intact:
-        raise MolscatterError(f"{path} is altered; restore it from a backup")
+        raise MolscatterError(f"{path} is altered; restore the whole store from a backup")
     if newer:
         raise MolscatterError(
             f"{root} is in store format {file['format']}, and this molscatter reads up to "

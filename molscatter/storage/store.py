@@ -232,7 +232,7 @@ class Store:
                 draft.append("failures", columns)
 
     def failures(self, method: Settings | None = None, logs: bool = True) -> list[Failure]:
-        """Each molecule's latest failure by each method, unless a label came after it."""
+        """Each molecule's latest failure by each method, unless that method has labelled it."""
         snapshot = self.snapshot()
         ids, codes = (snapshot.column("failures", name) for name in ("id", "code"))
         found = []

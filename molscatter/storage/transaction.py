@@ -139,6 +139,7 @@ def _sweep(root: Path) -> None:
     """Delete the segments that were merged, or that a failed writer left. Needs the lock."""
     if (root / MANIFEST).exists():
         live = segment_entries(read_manifest(root))
-        for path in (root / SEGMENTS).glob("*.zarr"):
-            if path.name not in live:
-                shutil.rmtree(path, ignore_errors=True)
+        present = {path.name for path in (root / SEGMENTS).glob("*.zarr")}
+        # A manifest that names absent segments may be an old copy, and the others the newer data.
+        for name in present - live.keys() if live.keys() <= present else ():
+            shutil.rmtree(root / SEGMENTS / name, ignore_errors=True)

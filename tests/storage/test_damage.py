@@ -5,8 +5,8 @@ import pytest
 
 from molscatter import MolscatterError, open_dataset
 from molscatter.storage.store import Label, Store
-from molscatter.storage.upkeep import find_damage
-from tests.storage.samples import METHOD
+from molscatter.storage.upkeep import compact, find_damage
+from tests.storage.samples import METHOD, chain
 
 
 def flip(path):
@@ -57,6 +57,16 @@ def test_a_damaged_manifest_costs_no_segment(filled, harm):
     with pytest.raises(MolscatterError, match=r"molscatter.json is .*backup"):
         filled.add_labels(METHOD, [Label(1, {"gap": 1})])
     assert sorted(filled.path.glob("segments/*")) == before
+
+
+def test_an_old_manifest_costs_no_newer_segment(filled):
+    old = (filled.path / "molscatter.json").read_bytes()
+    filled.add_labels(METHOD, [Label(filled.ids()[0], {"gap": 1})])
+    compact(filled)
+    newer = set(filled.path.glob("segments/*"))
+    (filled.path / "molscatter.json").write_bytes(old)
+    Store(filled.path).add([chain(9)])
+    assert newer < set(filled.path.glob("segments/*"))
 
 
 def test_merging_neither_hides_damage_nor_stops_at_it(filled):
