@@ -48,7 +48,7 @@ def test_another_value_is_a_conflict_and_overwrites_nothing(store, write, capsys
 
 
 def test_two_measurements_of_one_smiles_are_both_kept(store, write, capsys):
-    table = write("name,smiles,y\na,CCO,1\nb,OCC,2\nc,CCO,2\n", "a.csv")
+    table = write("name,smiles,y\na,CCO,1\nb,OCC,2\nc,CCO,2.0000000000001\n", "a.csv")
     assert add(store, table).is_complete
     assert "b has the structure of a, but y = 2 against 1" in capsys.readouterr().err
     assert store.values("y")[1].tolist() == [1, 2]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 from rdkit import Chem
 
@@ -35,15 +36,20 @@ def read_sdf(lines: Iterable[str]) -> Iterator[Entry]:
 
 def _sdf_blocks(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
     start, block = 1, []
-    for number, line in enumerate(lines, 1):
-        if not line.lstrip().startswith("$$$$"):
-            block.append(line.rstrip())
+    for number, line in enumerate(chain(lines, ["$$$$"]), 1):
+        if line.lstrip().startswith("$$$$"):
+            if any(block):
+                yield start, block
+            start, block = number + 1, []
             continue
-        if any(block):
-            yield start, block
-        start, block = number + 1, []
-    if any(block):
-        yield start, block
+        block.append(line.rstrip())
+        if (
+            block[-1].endswith(("V2000", "V3000"))
+            and _COUNTS.fullmatch(line)
+            and "M  END" in block[:-4]
+        ):
+            yield start, block[:-4]  # MOL files that were joined with nothing between them
+            start, block = number - 3, block[-4:]
 
 
 def _parse_mol(table: list[str], fields: dict[str, str]) -> Draft:
@@ -54,8 +60,6 @@ def _parse_mol(table: list[str], fields: dict[str, str]) -> Draft:
     if not table[-1]:
         raise MolscatterError("it is cut short: the line 'M  END' is missing")
     text = "\n".join(table) + "\n"
-    if text.count("V2000") + text.count("V3000") > 1:
-        raise MolscatterError("it holds a second molecule; a line '$$$$' should part them")
     graph, _ = graphs.parse_quietly(
         lambda: Chem.MolFromMolBlock(text, sanitize=False, removeHs=False, strictParsing=False)
     )
@@ -68,13 +72,11 @@ def _parse_mol(table: list[str], fields: dict[str, str]) -> Draft:
 
 
 def _mol_fault(table: list[str]) -> str:
-    atoms, bonds = int(table[3][:3]), int(table[3][3:6])
+    atoms = int(table[3][:3].split()[-1])
     for index, line in enumerate(table[4 : 4 + atoms], 1):
         if None in (to_number(line[start : start + 10]) for start in (0, 10, 20)):
             return f"atom {index} of {atoms} has no coordinates in columns 1-30: {shown(line)}"
-    return f"its atom and bond lines do not fit its counts line, {shown(table[3])}" + (
-        f" ({atoms} atoms, {bonds} bonds)" if atoms else ""
-    )
+    return f"its atom and bond lines do not fit its counts line, {shown(table[3])}"
 
 
 def _from_table(graph: Chem.Mol, fields: dict[str, str]) -> Draft:
@@ -138,18 +140,17 @@ def _parse_mol2(block: list[str]) -> Draft:
     )
     if graph is None:
         raise MolscatterError("its bonds do not fit its counts line or its atom types")
-    given = graphs.as_given(graph)
-    if 1 not in given.numbers:  # RDKit then takes every open valence for a charge
+    is_bare = 1 not in graphs.as_given(graph).numbers
+    if is_bare:  # RDKit has then taken every open valence for a charge
         for atom in graph.GetAtoms():
             atom.SetFormalCharge(0)
             atom.SetNoImplicit(False)
-        graph.UpdatePropertyCache(strict=False)
-        if graphs.is_drawing(graph):
-            return _from_table(graph, {})
-        return Draft(replace(given, charge=0), omits_hydrogens=True)
     graph.UpdatePropertyCache(strict=False)
     if graphs.is_drawing(graph):
         return _from_table(graph, {})
+    given = graphs.as_given(graph)
+    if is_bare:
+        return Draft(given, omits_hydrogens=True)
     # Partial charges, where there are some, tell the total better than the atom types do.
     partial_charges = [to_number(words[8]) or 0.0 for words in atoms if len(words) > 8]
     if any(partial_charges) and abs((total := sum(partial_charges)) - round(total)) < 0.05:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
+from math import isclose
 
 from molscatter.chem.readers.records import Record
 from molscatter.errors import MolscatterError
@@ -43,6 +44,5 @@ class Replicates:
 
 
 def _differing(one: Molecule, other: Molecule) -> list[str]:
-    return [
-        key for key, value in one.properties.items() if other.properties.get(key, value) != value
-    ]
+    shared = (key for key in one.properties if key in other.properties)
+    return [key for key in shared if not isclose(one.properties[key], other.properties[key])]

@@ -83,6 +83,12 @@ def test_sdf_keeps_name_charge_values_and_coordinates(one, text):
     assert found.positions == pytest.approx(given, abs=1e-4)
 
 
+def test_joined_mol_files_are_all_read(read):
+    text = "".join(Chem.MolToMolBlock(solid(smiles, smiles)) for smiles in ("CO", "CN", "CF"))
+    found = [(record.name, record.molecule.formula) for record in read("a.sdf", text)]
+    assert found == [("CO", "CH4O"), ("CN", "CH5N"), ("CF", "CH3F")]
+
+
 def test_v3000(one):
     assert one("a.mol", Chem.MolToV3KMolBlock(solid("C[NH3+]"))).charge == 1
 
