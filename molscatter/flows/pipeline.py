@@ -1,11 +1,8 @@
 """A recipe as a Prefect flow. The store is the only cache, so every task just runs its step."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from numpy.typing import ArrayLike
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
@@ -13,9 +10,9 @@ from prefect.cache_policies import NO_CACHE
 from molscatter.chem.generation.space import Space
 from molscatter.chem.readers import Units
 from molscatter.flows.labelling import label_molecules
+from molscatter.flows.locks import held
 from molscatter.flows.recipe import Active, Add, Generate, Recipe, Train
 from molscatter.flows.results import publish, tell, tell_labelling
-from molscatter.progress import say
 from molscatter.steps import active
 from molscatter.steps.add import add
 from molscatter.steps.featurize import featurize
@@ -24,8 +21,6 @@ from molscatter.steps.report import build_report
 from molscatter.steps.train import describe_run, export_model, train
 from molscatter.storage.records import Run
 from molscatter.storage.store import Store
-
-LOCK = ".run.lock"
 
 
 @flow(name="molscatter")
@@ -36,7 +31,7 @@ def pipeline(recipe: Recipe, store: Path) -> None:
 def carry_out(recipe: Recipe, path: Path, grow: bool = False) -> None:
     """With `grow`, a recipe without active learning generates its count again, of new molecules."""
     store = Store(path)
-    with _turn(store):
+    with held(store, "run", wait=True):
         if recipe.add:
             _add(store, recipe.add)
         if recipe.generate:
@@ -48,25 +43,6 @@ def carry_out(recipe: Recipe, path: Path, grow: bool = False) -> None:
         else:
             runs = [_train(store, recipe, entry) for entry in recipe.train]
         publish(store, runs, _report(store, [run.target for run in runs]))
-
-
-@contextmanager
-def _turn(store: Store) -> Iterator[None]:
-    """Runs on one store take turns. The lock goes with its process, however that ends."""
-    lock, is_new = FileLock(store.path / LOCK), not store.path.exists()
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        say(f"waiting for another run on {store.path}")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
-        if is_new and not len(store):  # a run that stored nothing leaves no folder
-            with suppress(OSError):
-                (store.path / LOCK).unlink(missing_ok=True)
-                store.path.rmdir()
 
 
 @task(name="add", cache_policy=NO_CACHE)
@@ -92,8 +68,8 @@ def _label(
 
 
 @task(name="featurize", cache_policy=NO_CACHE)
-def _featurize(store: Store, preset: str | None) -> None:
-    tell(f"featurized {featurize(store, preset)} molecules")
+def _featurize(store: Store, preset: str) -> None:
+    tell(f"featurized {featurize(store, preset)} molecules with {preset}")
 
 
 @task(name="train", cache_policy=NO_CACHE)
@@ -109,7 +85,8 @@ def _fit(store: Store, target: str, entry: Train, ids: ArrayLike | None = None) 
 
 def _train(store: Store, recipe: Recipe, entry: Train) -> Run:
     target = recipe.target(store, entry)
-    _featurize(store, entry.preset)
+    if entry.preset:  # otherwise `train` picks the features, and may need none stored
+        _featurize(store, entry.preset)
     return _fit(store, target, entry)
 
 

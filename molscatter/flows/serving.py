@@ -9,17 +9,15 @@ import time
 import zlib
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from molscatter.errors import MolscatterError
 from molscatter.flows import server
 from molscatter.flows.checks import check
+from molscatter.flows.locks import held
 from molscatter.flows.recipe import Schedule, load_recipe
 from molscatter.progress import printable, say
 from molscatter.storage.store import Store
 
 HOME = ".prefect"
-LOCK = ".serve.lock"
 POLL_SECONDS = 2
 RETRY_SECONDS = 30
 
@@ -29,11 +27,7 @@ def serve(path: Path, store: Store, port: int | None = None) -> None:
     if not (schedule := recipe.schedule):
         raise MolscatterError(f"{path} has no [schedule]; add one, or use `molscatter run`")
     check(recipe, store)
-    try:
-        lock = FileLock(store.path / LOCK).acquire(blocking=False)
-    except Timeout:
-        raise MolscatterError(f"{store.path} is being served already; stop that first") from None
-    with lock:
+    with held(store, "serve", wait=False):
         address = server.connect(store.path / HOME, port)
         server.wait_until_ready()
         print(printable(f"serving {path} {schedule}; Ctrl-C stops it"), flush=True)

@@ -4,9 +4,9 @@ One graph in five, by its hash, belongs to the test set for good. Such a molecul
 on and never chosen, so the test set stays what it was before the first round.
 """
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from time import time
 
 import numpy as np
 from numpy.typing import NDArray
@@ -103,7 +103,7 @@ def acquire(
 
     Only about as many are stored as can be labelled, since any later run would label the rest.
     """
-    start, taken = time.time(), 0
+    start, taken = time(), 0
     deadline = None if seconds is None else start + seconds
     size = len(ranked) if deadline is None else FIRST_BATCH
     while size and (batch := ranked[taken : taken + size]):
@@ -111,7 +111,7 @@ def acquire(
         label(add_families(store, batch, CHOSEN, before), deadline)
         taken += len(batch)
         if deadline is not None:
-            size = max(min(taken, int(taken * (deadline - time.time()) / (time.time() - start))), 0)
+            size = max(min(taken, int(taken * (deadline - time()) / (time() - start))), 0)
     return taken
 
 

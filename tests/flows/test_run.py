@@ -1,0 +1,73 @@
+import re
+import socket
+
+import pytest
+
+from molscatter.chem.dft import Method
+from molscatter.errors import MolscatterError
+from molscatter.flows.checks import check
+from molscatter.flows.recipe import Recipe
+from molscatter.storage.manifest import MANIFEST
+from molscatter.storage.store import Store
+
+
+def test_a_run_leaves_only_its_results_and_a_second_recomputes_nothing(user, api, tiny):
+    first = user.run(tiny)
+    assert first.returncode == 0, first.stderr
+    assert not user.processes()
+    assert not [*user.home.glob(".prefect"), *user.scratch.glob("molscatter*")]
+    assert "labelled 16 molecules" in first.stdout
+    error = re.search(r"held-out MAE [\d.]+", first.stdout)[0]
+    assert "<html" in (user.folder / first.stdout.split("report: ")[1].strip()).read_text()
+    assert (user.folder / "energy.model").exists()
+
+    manifest = (user.folder / "store" / MANIFEST).read_bytes()
+    second = user.run(tiny, api.environment)
+    assert error in second.stdout
+    assert (user.folder / "store" / MANIFEST).read_bytes() == manifest
+    assert {artifact["key"] for artifact in api.list("artifacts")} == {"errors", "report"}
+    assert any(error in entry["message"] for entry in api.list("logs"))
+
+
+def test_an_error_inside_the_flow_is_one_line_and_makes_no_store(user, api):
+    (user.folder / "bad.xyz").write_text("2\n\nH 0 0 0\nH 0 0 0\n")
+    result = user.run("[add]\nfiles = ['bad.xyz']", api.environment)
+    assert result.returncode == 1
+    assert re.fullmatch("error: .*overlap.*\n", result.stderr)
+    assert not (user.folder / "store").exists()
+
+
+@pytest.mark.parametrize(
+    ("recipe", "cause"),
+    [
+        ({"generate": {}, "label": {"xc": "pbe00"}}, "pbe00"),
+        ({"generate": {"elements": "I"}, "label": {"basis": "6-31g"}}, "no functions for I"),
+        ({"generate": {}, "train": {"preset": "kymatio"}}, "kymatio-qm7"),
+        ({"train": {}}, "no store"),
+    ],
+)
+def test_what_would_fail_later_is_refused_first(tmp_path, recipe, cause):
+    with pytest.raises(MolscatterError, match=cause):
+        check(Recipe.model_validate(recipe), Store(tmp_path))
+
+
+def test_a_server_that_is_down_is_named(user):
+    (user.folder / "recipe.toml").write_text("[add]\nsmiles = 'C'\n[schedule]\ninterval = 9")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/api"
+        serve = user.start("serve", "recipe.toml", environment={"PREFECT_API_URL": url})
+        assert re.fullmatch("error: .*PREFECT_API_URL.*\n", serve.communicate()[1])
+    assert not (user.folder / "store").exists()
+
+
+def test_active_learning_spends_its_budget_outside_the_test_set(user, api, tiny):
+    result = user.run(tiny + "[active]\npool = 10\ncount = 3", api.environment)
+    assert "chose 3 molecules from a pool of 10" in result.stdout, result.stderr
+    store = Store(user.folder / "store")
+    assert len(store.labelled(Method("lda", "sto-3g"))) == len(store) == 19
+    before, after = (set(run.arrays["ids"]) for run in store.runs())
+    assert after - before == set(store.ids()[16:])
+    assert len(after) < 19
+    (current,) = store.current_runs().values()
+    assert (user.folder / "energy.model").read_bytes() == current.model_path.read_bytes()

@@ -1,0 +1,38 @@
+import re
+
+import httpx
+
+from molscatter.storage.store import Store
+
+
+def test_scheduled_runs_take_turns_grow_the_dataset_and_die_with_serve(user, tiny):
+    (user.folder / "recipe.toml").write_text(tiny + "[schedule]\ninterval = 2")
+    serve = user.start("serve", "recipe.toml", "--port", 0)
+    assert "every 2 s" in serve.stdout.readline()
+    address, file = re.search(r"(http\S+) .password in (.*)\)", serve.stdout.readline()).groups()
+    api = user.Api(f"{address}/api", (user.folder / file).read_text())
+    assert httpx.post(f"{api.url}/flow_runs/filter", timeout=60).status_code == 401
+    assert "<html" in httpx.get(f"{address}/v2/", timeout=60).text
+    assert "stop that first" in user.start("serve", "recipe.toml").communicate()[1]
+
+    store, sizes = Store(user.folder / "store"), []
+    while len(sizes) < 2:
+        line = serve.stdout.readline()
+        assert line
+        if line.startswith("report:"):
+            sizes.append(len(store.labelled()))
+    assert sizes == [16, 32]
+
+    def completed():
+        runs = api.list("flow_runs", flow_runs={"state": {"type": {"any_": ["COMPLETED"]}}})
+        return len(runs) >= 2 and sorted(runs, key=lambda run: run["start_time"])
+
+    first, second, *_ = user.wait_for(completed)
+    assert first["end_time"] <= second["start_time"]
+    assert api.list("flow_runs", flow_runs={"state": {"name": {"any_": ["Skipped"]}}})
+
+    user.wait_for(lambda: len(store) > 32)  # the third run is under way
+    serve.kill()
+    user.wait_for(lambda: not user.processes())
+    assert len(store.runs()) == 2
+    assert not (user.home / ".prefect").exists()
