@@ -17,3 +17,15 @@ def cli(tmp_path):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     return run
+
+
+@pytest.fixture
+def imports_of():
+    """The packages that a fresh interpreter loads to run some code."""
+
+    def run(code):
+        script = f"{code}\nimport sys; print(*sys.modules)"
+        output = subprocess.check_output([sys.executable, "-c", script], text=True)
+        return {name.partition(".")[0] for name in output.split()}
+
+    return run

@@ -9,7 +9,7 @@ from molscatter.geometry import close_pairs
 
 CHANNELS = ("nuclear", "valence", "core", "bond")
 
-_CLOSED_SHELLS = np.array([0, 2, 10, 18, 36, 54, 86])
+_CLOSED_SHELLS = np.array([0, 2, 10, 18, 36, 54, 86, 118])
 # A bond's weight falls smoothly to zero over this range of lengths, in Å, so that a shorter bond
 # weighs more and forces stay continuous.
 _BOND_LENGTHS = (0.9, 1.75)
@@ -18,7 +18,10 @@ _ROW_SHIFT = 0.35
 
 
 def electron_counts(numbers: NDArray[np.int64]) -> dict[str, NDArray[np.int64]]:
-    core = _CLOSED_SHELLS[np.searchsorted(_CLOSED_SHELLS, numbers) - 1]
+    row = np.searchsorted(_CLOSED_SHELLS, numbers)
+    # In the p block, the filled d and f shells belong to the core too.
+    in_p_block = _CLOSED_SHELLS[row] - numbers < 6
+    core = np.maximum(_CLOSED_SHELLS[row - 1], (_CLOSED_SHELLS[row] - 8) * in_p_block)
     return {"nuclear": numbers, "valence": numbers - core, "core": core}
 
 

@@ -14,7 +14,7 @@ from molscatter.features.channels import electron_counts
 from molscatter.features.descriptor import Descriptor, Labels, label_table, symbols
 from molscatter.features.surroundings import Surroundings, by_degree, scalar_products
 
-MAX_FEATURES = 200_000  # 0.8 MB a molecule, reached with 17 elements
+MAX_ELEMENTS = 16  # for the summed features, which then take 0.4 MB a molecule
 
 # Places in `scales`. Nearby scales would add many products, and little else.
 _PAIR_SCALES = [1, 3, 5]
@@ -62,7 +62,7 @@ class Readouts(Descriptor):
 
     def compute(self, batch: Batch) -> Tensor:
         elements = len(self.elements)
-        if 2 * (self.L + 1) * (3 * elements) ** 2 * elements / 4 > MAX_FEATURES:
+        if elements > MAX_ELEMENTS:
             raise MolscatterError(
                 f"{elements} elements make too many summed read-outs; use --model kernel or neural"
             )
@@ -81,10 +81,7 @@ class Readouts(Descriptor):
         order_2 = _outer(around.radial[..., _OUTER_SCALES].mT @ around.gather(by_element), moduli)
 
         # The factors bring the kinds to the sizes at which ridge regression weighs them best.
-        rows = torch.cat(
-            [fields[:, 0].flatten(1), GAINS[0] * pairs, GAINS[1] * triples, GAINS[2] * order_2],
-            dim=1,
-        )
+        rows = torch.cat([4 * fields[:, 0].flatten(1), pairs, triples, order_2 / 10], dim=1)
         sums = rows.new_zeros(around.molecules * elements, rows.shape[1])
         slots = around.owners * elements + around.species
         return sums.index_add(0, slots, rows).view(around.molecules, -1)
@@ -112,9 +109,6 @@ class Readouts(Descriptor):
             for outer, name, other, l in product(_OUTER_SCALES, names, degrees, degrees)
         ]
         return label_table([(centre, *row) for centre in names for row in rows])
-
-
-GAINS = [1.0, 1.0, 1.0]
 
 
 def _outer(first: Tensor, second: Tensor) -> Tensor:

@@ -63,6 +63,7 @@ class KernelModule(nn.Module):
         self.invariants = Invariants(elements, readouts.L, fields, width, rows)
         self.linear = nn.Parameter(0.3 * torch.eye(fields).repeat(elements, 1, 1))
         self.log_lengths = nn.Parameter(torch.zeros(elements, readouts.L + 2))
+        self.log_lengths.data[:, 0] = 0.9
         self.log_gains = nn.Parameter(torch.zeros(elements))
         self.log_noise = nn.Parameter(torch.tensor(-2.5))
         self.landmarks = nn.ModuleList(Landmarks() for _ in range(elements))

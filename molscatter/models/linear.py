@@ -14,6 +14,7 @@ from molscatter.models.design import Design, NormalEquations
 from molscatter.models.regressor import Floats, Regressor
 from molscatter.models.splits import assign_folds
 
+FOLDS = 10
 ENOUGH_HELD_OUT = 1000  # once this many samples have been held out, further folds add little
 
 
@@ -44,7 +45,7 @@ class PathRegressor(MatrixRegressor):
         return features @ features.new_tensor(self.coef_)
 
     def _fit(self, X: Floats, y: Floats, groups: NDArray[Any], baseline: Floats) -> None:
-        folds = assign_folds(groups, 5)
+        folds = assign_folds(groups, FOLDS)
         errors = []
         for fold in np.unique(folds):
             design = Design(X, y, baseline, np.flatnonzero(folds != fold), self.scaling)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
-from molscatter.models.linear import MatrixRegressor, Ridge
+from molscatter.models.linear import FOLDS, MatrixRegressor, Ridge
 from molscatter.models.regressor import Floats, seeded
 from molscatter.models.splits import assign_folds
 
@@ -40,7 +40,9 @@ class Multilinear(MatrixRegressor):
         return first * second / _norms(features * features.new_tensor(self.metric_))
 
     def _fit(self, X: Floats, y: Floats, groups: NDArray[Any], baseline: Floats) -> None:
-        held = assign_folds(groups, 5) == 0  # ridge regression validates on these first
+        held = assign_folds(groups, FOLDS) < min(
+            2, len(np.unique(groups)) - 1
+        )  # ridge regression validates on these first
         rows = np.random.default_rng(self.random_state).permutation(len(y))[:MAX_ROWS]
         sample = X[rows].astype(float)
         self.metric_ = np.sqrt(np.square(sample).mean(axis=0) + 1e-100) ** -0.5 * sample.any(axis=0)

@@ -12,7 +12,7 @@ REFRESH = 20  # steps between updates of the bases
 
 
 class RotatedAdam:
-    def __init__(self, parameters: Iterable[Tensor], momentum: float = 0.9, memory: float = 0.99):
+    def __init__(self, parameters: Iterable[Tensor], momentum: float = 0.95, memory: float = 0.99):
         self.momentum, self.memory, self.steps = momentum, memory, 0
         self.tracks = [_Track(parameter) for parameter in parameters]
 
@@ -38,6 +38,10 @@ class RotatedAdam:
             change = track.mean / (track.square + 1e-16).sqrt_()
             # Just after a change of basis, the two moments can disagree wildly.
             change.clamp_(-1 / debias, 1 / debias)
+            # Dividing by a higher power of the second moment brings it nearer to Newton's method.
+            size = change.norm()
+            change *= (track.square / (track.square.mean() + 1e-30) + 1e-4) ** -0.2
+            change *= size / (change.norm() + 1e-20)
             weight.sub_(track.out_of(change), alpha=rate * debias)
             weight.grad = None
 

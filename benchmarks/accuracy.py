@@ -1,0 +1,130 @@
+"""Held-out errors on public data, through the store and `train`, with FCHL19 beside them.
+
+    python benchmarks/accuracy.py DATA [ROW ...] [--peer] [--limit N]
+
+DATA holds qm7, planar, qm9_train_10k, qm9_train_90k and qm9_test_2k, each as .extxyz.gz.
+--peer needs `pip install qmllib`.
+"""
+
+import argparse
+import itertools
+import resource
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+
+from molscatter import load_model
+from molscatter.chem.readers import read_molecules
+from molscatter.models.baseline import Baseline
+from molscatter.models.regressor import least_squares
+from molscatter.steps.train import train
+from molscatter.storage.store import Store
+
+
+class Row(NamedTuple):
+    files: tuple[str, ...]
+    test: str | None = None
+    """Without a test file, the stored folds are used."""
+    target: str = "atomization_energy"
+    preset: str | None = None
+    model: str | None = None
+    has_peer: bool = False
+
+
+QM9 = ("qm9_train_10k",), "qm9_test_2k"
+ROWS = {
+    "qm7": Row(("qm7",), has_peer=True),
+    "qm7-pls": Row(("qm7",), model="pls"),
+    "qm7-sparse": Row(("qm7",), model="sparse"),
+    "qm7-kymatio": Row(("qm7",), preset="kymatio-qm7", model="ridge"),
+    "planar": Row(("planar",), has_peer=True),
+    "qm9-10k": Row(*QM9, has_peer=True),
+    "qm9-100k": Row(("qm9_train_10k", "qm9_train_90k"), "qm9_test_2k"),
+    "qm9-gap": Row(*QM9, target="gap"),
+    "qm9-dipole": Row(*QM9, target="dipole_moment"),
+    "qm9-alpha": Row(*QM9, target="alpha"),
+}
+
+
+def ours(row: Row, training: list, test: list) -> str:
+    with TemporaryDirectory() as folder:
+        store = Store(Path(folder, "store"))
+        store.add(training, source="data")
+        start, cpu = time.monotonic(), time.process_time()
+        run = train(store, row.target, row.preset, row.model, folds=0 if test else "fold")
+        cost = f"{time.monotonic() - start:.0f} s ({time.process_time() - cpu:.0f} s of CPU)"
+        model = load_model(run.model_path)
+    timed = test or training[:: max(len(training) // 1000, 1)]
+    start, cpu = time.monotonic(), time.process_time()
+    found = model.assess(timed)
+    pace = len(timed) / (time.monotonic() - start), len(timed) / (time.process_time() - cpu)
+    scores = run.record.get("scores")
+    if test:
+        errors = np.abs(found.value - [molecule.properties[row.target] for molecule in test])
+        scores = {"mae": errors.mean(), "rmse": np.sqrt(np.mean(errors**2))}
+        scores["coverage"] = np.mean(errors <= found.half_width)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return (
+        "{model}: MAE {mae:.3f}, RMSE {rmse:.3f}, coverage {coverage:.1%}".format(
+            **run.record | scores
+        )
+        + (f", {run.record['terms']} terms" if "terms" in run.record else "")
+        + f"; trained in {cost}; peak so far {peak:.1f} GB"
+        + "; predicts {:.0f}/s ({:.0f} per CPU second)".format(*pace)
+    )
+
+
+def fchl19(row: Row, training: list, test: list) -> str:
+    """A local Gaussian kernel on our composition baseline, its ridge tuned on training data."""
+    from qmllib.kernels import get_local_symmetric_kernel
+    from qmllib.representations import generate_fchl19
+
+    start, molecules = time.monotonic(), training + test
+    baseline, pad = Baseline.of(molecules), max(len(m.numbers) for m in molecules)
+    options = {"elements": list(baseline.elements), "pad": pad}
+    X = np.array([generate_fchl19(m.numbers, m.positions, **options) for m in molecules])
+    kernel = get_local_symmetric_kernel(X, [m.numbers for m in molecules], 4.0)
+    counts, y = baseline.columns(molecules), np.array([m.properties[row.target] for m in molecules])
+
+    def errors(fit: np.ndarray, held: np.ndarray, ridge: float) -> np.ndarray:
+        rest = y - counts @ least_squares(counts[fit], y[fit])
+        alpha = np.linalg.solve(kernel[np.ix_(fit, fit)] + ridge * np.eye(len(fit)), rest[fit])
+        return np.abs(kernel[np.ix_(held, fit)] @ alpha - rest[held])
+
+    folds = np.array([m.properties.get("fold", 0) for m in training] + [1] * len(test))
+    results = []
+    for fold in [1] if test else np.unique(folds):
+        fit, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        inner = np.setdiff1d(fit, fit[::8]), fit[::8]
+        ridge = min((1e-8, 1e-6, 1e-4), key=lambda ridge: errors(*inner, ridge).mean())
+        results.append(errors(fit, held, ridge))
+    return f"FCHL19: MAE {np.concatenate(results).mean():.3f}; {time.monotonic() - start:.0f} s"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("data", type=Path)
+    parser.add_argument("rows", nargs="*", default=list(ROWS), help=", ".join(ROWS))
+    parser.add_argument("--peer", action="store_true", help="also run FCHL19")
+    parser.add_argument("--limit", type=int, help="read only this many molecules of each set")
+    options = parser.parse_args()
+
+    def read(*names: str) -> list:
+        molecules = read_molecules(*(options.data / f"{name}.extxyz.gz" for name in names))
+        return list(itertools.islice(molecules, options.limit))
+
+    for name in options.rows:
+        row = ROWS[name]
+        training, test = read(*row.files), read(row.test) if row.test else []
+        print(f"{name}  {ours(row, training, test)}", flush=True)
+        if options.peer and row.has_peer:
+            print(f"{name}  {fchl19(row, training, test)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

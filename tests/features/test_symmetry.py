@@ -1,0 +1,89 @@
+"""One battery for every preset."""
+
+import numpy as np
+import pytest
+import torch
+from ase import Atoms
+from ase.build import molecule
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+from molscatter import Scattering
+from molscatter.features.batch import Batch
+from molscatter.features.presets import PRESETS, descriptor_from
+from tests.samples import displaced
+
+each_preset = pytest.mark.parametrize("preset", PRESETS)
+CPU = torch.device("cpu")
+
+
+def assert_close(actual, expected, preset, rtol):
+    # A read-out can cancel to zero, where only the size of its fellows gives a scale.
+    floor = 1e-6 * np.abs(expected).max() if preset == "readout" else 0
+    np.testing.assert_allclose(actual, expected, rtol=rtol, atol=floor)
+
+
+@each_preset
+@pytest.mark.parametrize("name", ["CH3CH2OH", "CH4", "C6H6", "NH3", "CO2", "H2", "S"])
+@settings(max_examples=3)
+@given(seed=st.integers(0, 1000))
+def test_rotation_reflection_translation_and_order_change_nothing(preset, name, seed):
+    atoms, random = molecule(name), np.random.default_rng(seed)
+    moved = atoms[random.permutation(len(atoms))]
+    turned = Rotation.random(rng=random).apply(moved.positions) * random.choice([-1, 1])
+    moved.positions = turned + random.normal(0, 100, 3)
+    assert_close(*Scattering(preset).transform([moved, atoms]), preset, 1e-3)
+
+
+@each_preset
+def test_distant_molecules_add_up(preset):
+    first, second = molecule("H2O"), molecule("CH3OH")
+    second.translate([300, 40, -500])
+    both, *parts = Scattering(preset).transform([first + second, first, second])
+    assert_close(both, sum(parts), preset, 3e-3)
+
+
+@each_preset
+def test_a_long_molecule_is_not_clipped(preset):
+    chains = [Atoms(f"C{n}", [[1.3 * k, 0, 0] for k in range(n)]) for n in (20, 40, 60)]
+    short, middle, long = Scattering(preset).transform(chains)
+    assert_close(long, 2 * middle - short, preset, 2e-3)
+
+
+@each_preset
+def test_a_padded_batch_equals_its_molecules_alone(preset):
+    structures = [molecule("H2"), displaced("CH3SH", 1), displaced("H2O", 2)]
+    together = PRESETS[preset].compute(Batch.of(structures, CPU)).numpy()
+    for row, atoms in zip(together, structures, strict=True):
+        assert_close(row, Scattering(preset, device="cpu").transform([atoms])[0], preset, 2e-5)
+
+
+@each_preset
+def test_gradients_are_finite_where_fields_vanish(preset):
+    batch = Batch.of([molecule("H2"), molecule("CH4"), Atoms("C")], CPU)
+    batch.positions.requires_grad_()
+    features = PRESETS[preset].compute(batch)
+    (gradient,) = torch.autograd.grad(features.sum(), batch.positions)
+    assert gradient.isfinite().all() and gradient.any()
+
+
+@each_preset
+def test_every_feature_has_its_own_label(preset):
+    scattering = Scattering(preset).fit([molecule("CH3OH")])
+    width = scattering.transform([molecule("H2O")]).shape[1]
+    assert len(set(scattering.get_feature_names_out())) == width
+    assert {len(column) for column in scattering.labels().values()} == {width}
+
+
+@each_preset
+def test_settings_survive_their_description(preset):
+    assert descriptor_from(PRESETS[preset].describe()) == PRESETS[preset]
+
+
+@each_preset
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_gpu_agrees_with_cpu(preset):
+    structures = [displaced(name, 0) for name in ("H2O", "C6H6", "CH3SH", "CH3CONH2")]
+    cpu, gpu = (Scattering(preset, device=d).transform(structures) for d in ("cpu", "cuda"))
+    assert_close(gpu, cpu, preset, 1e-4)
