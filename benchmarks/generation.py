@@ -3,6 +3,7 @@
 python benchmarks/generation.py qm7.extxyz.gz
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -23,8 +24,8 @@ with tempfile.TemporaryDirectory() as folder:
     print(f"reached {reached.sum()} of QM7's {len(small)} molecules with up to 5 heavy atoms")
 
 with tempfile.TemporaryDirectory() as folder:
-    store, wall, cpu = Store(folder), time.perf_counter(), time.process_time()
+    store, wall, cpu = Store(folder), time.perf_counter(), sum(os.times()[:4])
     generate(store, Space(max_heavy=9), 10_000)
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    wall, cpu = time.perf_counter() - wall, sum(os.times()[:4]) - cpu
     distinct = len(set(graph_keys(list(store.molecules()))))
     print(f"{distinct} distinct molecules of up to 9 heavy atoms: {wall:.0f} s, {cpu:.0f} s of CPU")

@@ -91,7 +91,7 @@ def _relaxed(fragment: Chem.Mol, seed: int) -> tuple[NDArray[np.float64], str]:
             if rdDistGeom.EmbedMolecule(fragment, parameters) < 0:
                 continue
             field, origin = force_field(fragment)
-            rdForceFieldHelpers.OptimizeMolecule(field, 2000)  # unlike Minimize, it frees the GIL
+            field.Minimize(maxIts=2000)
         except RuntimeError:  # how RDKit reports a line search that went astray
             continue
         positions = fragment.GetConformer().GetPositions()

@@ -1,17 +1,16 @@
 """New molecules, until the store holds the count that was asked for."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
-from rdkit import rdBase
 
 from molscatter.bonds import graph_keys
 from molscatter.chem.dft import Method
-from molscatter.chem.dft.pool import Pool
+from molscatter.chem.dft.pool import Job, Pool
 from molscatter.chem.generation.space import Space
 from molscatter.errors import MolscatterError
 from molscatter.molecule import Molecule
@@ -105,23 +104,12 @@ def new_families(
                 known.add(key)
                 yield smiles, key
 
-    graphs = unseen()
-    threads = Pool(workers).size
-    size = RELAXED_PER_WORKER * threads if method else BATCH_GEOMETRIES // (1 + space.displaced)
+    # Not threads: RDKit swaps the handler of Ctrl-C as it embeds, and two at once lose it for good.
+    graphs, pool = unseen(), Pool(workers)
+    size = RELAXED_PER_WORKER * pool.size if method else BATCH_GEOMETRIES // (1 + space.displaced)
     size = max(size // space.conformers, 1)
-
-    def build(graph: tuple[str, int]) -> tuple[int, list[Molecule], list[Molecule]]:
-        minima = space.minima(graph[0])
-        return graph[1], minima, [sample for m in minima for sample in space.samples(m)]
-
-    # RDKit embeds and relaxes outside the interpreter's lock, so threads use every core.
-    pool = ThreadPoolExecutor(threads)
-    try:
-        while count > 0:
-            with rdBase.BlockLogs():
-                built = list(pool.map(build, islice(graphs, min(size, count))))
-            if not built:
-                return
+    with pool:
+        while count > 0 and (built := _build(space, islice(graphs, min(size, count)), pool)):
             if method:
                 relaxed = _relax({m: key for key, ms, _ in built for m in ms}, method, workers)
                 for _, minima, _ in built:
@@ -130,8 +118,20 @@ def new_families(
             count -= len(batch)
             advance(len(batch))
             yield batch
-    finally:
-        pool.shutdown(cancel_futures=True)
+
+
+def _build(
+    space: Space, graphs: Iterator[tuple[str, int]], pool: Pool
+) -> list[tuple[int, list[Molecule], list[Molecule]]]:
+    """Each graph's key, minima and displaced geometries, in the order given."""
+    jobs = (Job((i, *graph), partial(space.geometries, graph[0])) for i, graph in enumerate(graphs))
+    built = {}
+    for done in pool.run(jobs):
+        place, smiles, key = done.key
+        if done.cause:
+            raise MolscatterError(f"could not build {smiles}: {done.cause}")
+        built[place] = key, *done.result
+    return [built[place] for place in sorted(built)]
 
 
 def _prefix(space: Space, method: Method | None) -> str:

@@ -60,7 +60,7 @@ def test_everyday_graphs_pass(smiles):
 def test_molecules_are_neutral_closed_shells_with_the_drawn_bonds(others, size, seed):
     space = Space(("C", *others), max_heavy=size, seed=seed)
     for smiles, key in islice(space.graphs(), 4):
-        for molecule in space.minima(smiles):
+        for molecule in space.geometries(smiles)[0]:
             assert set(molecule.to_atoms().symbols) <= {"H", "C", *others}
             assert 1 <= np.sum(molecule.numbers > 1) <= size
             assert molecule.charge == molecule.numbers.sum() % 2 == 0

@@ -1,3 +1,8 @@
+import signal
+import subprocess
+import sys
+import time
+
 import numpy as np
 import pytest
 from rdkit import Chem
@@ -20,8 +25,8 @@ def test_a_resumed_run_ends_as_an_unbroken_one_on_any_number_of_workers(tmp_path
     whole, broken = Store(tmp_path / "whole"), Store(tmp_path / "broken")
     generate(whole, space, 12, workers=1)
     monkeypatch.setattr(step, "BATCH_GEOMETRIES", 12)
-    generate(broken, space, 5, workers=3)
-    assert generate(broken, space, 12, workers=4).molecules == 7
+    generate(broken, space, 5, workers=2)
+    assert generate(broken, space, 12, workers=3).molecules == 7
     assert generate(broken, space, 12).molecules == 0
     assert contents(broken) == contents(whole)
     assert len(set(whole.column("graph"))) == 12 < len(whole)
@@ -53,6 +58,23 @@ def test_relaxation_at_the_dft_level(tmp_path):
     assert "lda/sto-3g" in relaxed.geometry
     # A minimal basis stretches O-H well past the force field's 0.97 Å.
     assert np.linalg.norm(relaxed.positions[0] - relaxed.positions[1]) > 1.0
+
+
+def test_ctrl_c_stops_it_and_keeps_whole_batches(tmp_path):
+    command = [sys.executable, "-m", "molscatter", "generate", "--max-heavy", "9", "--workers", "2"]
+    with subprocess.Popen(
+        [*command, "--count", "100000"],
+        cwd=tmp_path,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while not len(Store(tmp_path / "store")) and process.poll() is None:
+            time.sleep(0.1)
+        process.send_signal(signal.SIGINT)
+        try:
+            assert process.wait(timeout=120) == 130
+        finally:
+            process.kill()
+    assert 0 < len(Store(tmp_path / "store")) < 2000
 
 
 def test_the_command(cli, tmp_path):

@@ -58,9 +58,8 @@ class Space(Settings):
             numbers = np.array([atom.GetAtomicNum() for atom in graph.GetAtoms()])
             yield smiles, graph_key(numbers, np.argwhere(np.triu(Chem.GetAdjacencyMatrix(graph))))
 
-    def minima(self, smiles: str) -> list[Molecule]:
-        """Empty where no geometry keeps the graph's bonds."""
-        return conformers(smiles, self.conformers)
-
-    def samples(self, minimum: Molecule) -> list[Molecule]:
-        return list(islice(displaced(minimum, self.temperature), self.displaced))
+    def geometries(self, smiles: str) -> tuple[list[Molecule], list[Molecule]]:
+        """Minima, and displacements of them. There are none if no geometry keeps the bonds."""
+        minima = conformers(smiles, self.conformers)
+        walks = (islice(displaced(minimum, self.temperature), self.displaced) for minimum in minima)
+        return minima, [sample for walk in walks for sample in walk]
