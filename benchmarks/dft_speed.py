@@ -9,7 +9,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import ase.io
 import numpy as np
 from ase.data import ground_state_magnetic_moments
 from pyscf import dft, gto, lib
@@ -17,6 +16,7 @@ from pyscf import dft, gto, lib
 from molscatter.chem.dft import Method
 from molscatter.chem.dft.calculation import KCAL_PER_HARTREE
 from molscatter.chem.dft.pool import Pool
+from molscatter.chem.readers import read_molecules
 from molscatter.molecule import Molecule
 from molscatter.steps.label import label
 from molscatter.storage.store import Store
@@ -24,7 +24,7 @@ from molscatter.storage.store import Store
 
 def sample(path: Path, each: int, seed: int) -> list[Molecule]:
     """`each` molecules of every size from 3 to 7 heavy atoms."""
-    frames, rng = ase.io.read(path, ":"), np.random.default_rng(seed)
+    frames, rng = list(read_molecules(path)), np.random.default_rng(seed)
     heavy = np.array([np.sum(atoms.numbers > 1) for atoms in frames])
     rows = [rng.choice(np.flatnonzero(heavy == size), each, replace=False) for size in range(3, 8)]
     return [Molecule(frames[row].numbers, frames[row].positions) for row in np.ravel(rows)]

@@ -11,7 +11,7 @@ import ase.io
 import numpy as np
 
 from molscatter.chem.dft import Method
-from molscatter.molecule import UNSTATED, Molecule
+from molscatter.molecule import Molecule
 from molscatter.steps.label import label
 from molscatter.storage.store import Store
 
@@ -21,31 +21,21 @@ LIMIT = 0.2  # kcal/mol
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--xc", choices=["pbe0", "b3lyp"], default="pbe0")
-    parser.add_argument("--find-spin", action="store_true", help="withhold the multiplicities")
-    arguments = parser.parse_args()
-
-    frames = ase.io.read(arguments.data, ":")
+    frames = ase.io.read(parser.parse_args().data, ":")
     frames = [atoms for atoms in frames if len(atoms) <= 4 and not atoms.info["multireference"]]
-    stated = np.array([atoms.info["multiplicity"] for atoms in frames])
-    molecules = [
-        Molecule(atoms.numbers, atoms.positions, atoms.info["charge"], spin, atoms.info["name"])
-        for atoms, spin in zip(
-            frames, stated * 0 + UNSTATED if arguments.find_spin else stated, strict=True
-        )
-    ]
+    fields = "charge", "multiplicity", "name"
+    molecules = [Molecule(a.numbers, a.positions, *(a.info[f] for f in fields)) for a in frames]
     ids = [molecule.id for molecule in molecules]
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Path(folder, "store"))
         store.add(molecules)
-        label(store, Method(arguments.xc, "def2-qzvppd"))
-        columns = "atomization_energy", "dft_multiplicity", "spin_squared"
-        energies, found, spins = (store.values_of(column, ids) for column in columns)
+        label(store, Method("pbe0", "def2-qzvppd"))
+        errors = store.values_of("atomization_energy", ids) - [a.info["pbe0"] for a in frames]
+        spins = store.values_of("spin_squared", ids)
 
-    errors = energies - [atoms.info[arguments.xc] for atoms in frames]
-    print("name, error (kcal/mol), multiplicity stated, found, <S²>")
-    for i in np.argsort(-np.abs(errors)):
-        print(f"{molecules[i].name:16} {errors[i]:7.3f} {stated[i]} {found[i]:.0f} {spins[i]:.3f}")
+    print("name, difference (kcal/mol), <S²>")
+    for row in np.argsort(-np.abs(errors)):
+        print(f"{molecules[row].name:16} {errors[row]:7.3f} {spins[row]:.3f}")
     sizes = np.abs(errors)
     print(f"{np.sum(sizes <= LIMIT)} of {len(sizes)} within {LIMIT} kcal/mol", end="; ")
     print(f"mean {sizes.mean():.3f}, worst {sizes.max():.3f}")

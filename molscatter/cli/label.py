@@ -18,6 +18,9 @@ def label(
         bool,
         typer.Option("--skip-unfit", help="Record what the method cannot treat as failed; go on."),
     ] = False,
+    show_failed: Annotated[
+        bool, typer.Option("--show-failed", help="Only print each failure's cause and log.")
+    ] = False,
     workers: Annotated[int | None, typer.Option(help="[default: one for each core]")] = None,
     timeout: Annotated[float, typer.Option(help="Seconds allowed for one molecule.")] = 3600,
     memory: Annotated[
@@ -31,18 +34,24 @@ def label(
     """Compute DFT atomization energies for the molecules that lack them."""
     from molscatter.chem.dft import Method
     from molscatter.errors import MolscatterError
-    from molscatter.progress import say
-    from molscatter.steps.label import label
+    from molscatter.progress import printable, say
+    from molscatter.steps.label import headlines, label
     from molscatter.storage.store import Store
 
-    opened, method = Store(store), Method(xc, basis)
+    opened, method = Store(store).require_molecules(), Method(xc, basis)
+    if show_failed:
+        failures = opened.failures()
+        for headline, failure in zip(headlines(opened, failures), failures, strict=True):
+            log = (f"    {line}" for line in failure.log.splitlines())
+            print(*map(printable, [f"{failure.method}: {headline}", *log]), sep="\n")
+        return
+
     limits = workers, timeout, memory, seconds
     done = label(opened, method, None, forces, retry_failed, *limits, skip_unfit)
-    shown = done.failures[:FAILURES_SHOWN]
-    for molecule, failure in zip(opened.molecules([f.id for f in shown]), shown, strict=True):
-        say(f"failed: {molecule.name or molecule.formula}: {failure.cause}")
+    for headline in headlines(opened, done.failures[:FAILURES_SHOWN]):
+        say(f"failed: {headline}")
     counts = {
-        "failed": len(done.failures),
+        "failed (--show-failed prints the logs)": len(done.failures),
         "failed before (--retry-failed tries them again)": done.failed_before,
         "left for the next run": done.postponed,
     }

@@ -161,6 +161,12 @@ def relax(
             yield done.key, done.result or Failure(done.key.id, str(done.cause), done.log)
 
 
+def headlines(store: Store, failures: Sequence[Failure]) -> list[str]:
+    """Each failure's molecule and cause."""
+    molecules = store.molecules([failure.id for failure in failures])
+    return [f"{_name(m)}: {failure.cause}" for m, failure in zip(molecules, failures, strict=True)]
+
+
 def _name(molecule: Molecule) -> str:
     return f"{molecule.name!r} ({molecule.formula})" if molecule.name else molecule.formula
 

@@ -58,6 +58,7 @@ def test_failures_are_kept_until_they_are_retried(store, cli):
     assert result.returncode == 1
     assert "fluoride" in result.stderr
     assert ["timed out" in failure.cause for failure in store.failures()] == [True, True]
+    assert "pbe0/sto-3g: 'hydrogen' (H2): " in cli("label", "--show-failed").stdout
     assert label(store, SMALL).failed_before == 2
     assert label(store, SMALL, retry_failed=True).labelled == 2
     assert not store.failures()

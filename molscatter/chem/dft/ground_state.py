@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 CHEAP_FLIP = 2.5 / Hartree  # a higher spin takes over below about 1 eV, as in carbenes
 SUSPECT_FLIP = 5.0 / Hartree  # stretched H2 and N2 break their spin symmetry below 4.5 eV
 WITHIN_REACH = 1.5 / Hartree  # no instability brings down a state that lies higher than this
+UNPAIRED = 0.1  # electrons in a natural orbital that would be empty if all pairs held
 FRONTIER = 3
 OTHER_GUESSES = ("huckel", "1e")
 D_AND_F_BLOCKS = frozenset([*range(21, 30), *range(39, 48), *range(57, 80), *range(89, 112)])
@@ -55,13 +56,11 @@ def ground_state(hamiltonian: Hamiltonian, multiplicity: int) -> State:
     state = converge(hamiltonian, hamiltonian.regrid(state, Grid.SEARCH))
     best = state = _settle(hamiltonian, state, has_metal)
     # A metal's spins lie close, and its energy may rise with one flip and fall with the next.
-    cheap, reach = (np.inf, np.inf) if has_metal else (CHEAP_FLIP, WITHIN_REACH)
     while multiplicity == UNSTATED and state.multiplicity <= best.multiplicity + 2 * has_metal:
-        flips = _flips(hamiltonian, state)
-        if not flips or flips[0].cost > cheap:
+        if not (start := _higher_spin(hamiltonian, state, np.inf if has_metal else CHEAP_FLIP)):
             break
-        state = converge(hamiltonian, _apply(hamiltonian, state, flips[0]))
-        if state.energy < best.energy + reach:
+        state = converge(hamiltonian, start)
+        if has_metal or state.energy < best.energy + WITHIN_REACH:
             state = _settle(hamiltonian, state, has_metal)
         best = min(best, state, key=by_energy)
     return best
@@ -116,9 +115,19 @@ def _flips(hamiltonian: Hamiltonian, state: State) -> list[Flip]:
     return [Flip(costs[i], holes[i], empty[i]) for i in np.argsort(costs)]
 
 
-def _apply(hamiltonian: Hamiltonian, state: State, flip: Flip) -> State:
+def _higher_spin(hamiltonian: Hamiltonian, state: State, dearest: float) -> State | None:
+    """A start with one more spin up, unless that would cost more than `dearest`."""
     both = state.unrestricted()
     (up, down), orbitals = both.electrons, both.orbitals.copy()
-    orbitals[0][:, up:] = flip.empty
-    orbitals[1][:, [flip.hole, down - 1]] = orbitals[1][:, [down - 1, flip.hole]]
+    occupied = np.hstack([orbitals[0][:, :up], orbitals[1][:, :down]])
+    inner = hamiltonian.space.T @ hamiltonian.overlap @ occupied
+    natural, amplitudes, _ = np.linalg.svd(inner)
+    if np.any(amplitudes[up:] ** 2 > UNPAIRED):
+        # A pair has come apart. Aligning its spins costs little, whatever the orbital energies say.
+        orbitals[:] = hamiltonian.space @ natural
+    elif (flips := _flips(hamiltonian, state)) and flips[0].cost < dearest:
+        orbitals[0][:, up:] = flips[0].empty
+        orbitals[1][:, [flips[0].hole, down - 1]] = orbitals[1][:, [down - 1, flips[0].hole]]
+    else:
+        return None
     return hamiltonian.evaluate(orbitals, (up + 1, down - 1))

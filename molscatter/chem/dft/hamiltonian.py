@@ -1,5 +1,6 @@
 """The Kohn-Sham energy of one molecule, on a coarse grid for searching or a fine one for labels."""
 
+import re
 from enum import Enum
 from functools import partial
 from typing import Any
@@ -17,6 +18,7 @@ from molscatter.molecule import Molecule
 LINEAR_DEPENDENCE = 1e-7  # combinations of basis functions with less overlap are dropped
 # Radial and angular points, where they are fewer than in PySCF's level 1.
 DRAFT_POINTS = {"H": (20, 50)} | dict.fromkeys("BCNOF", (30, 110))
+SCAN_POINTS = (200, 590)  # it oscillates along the radius; rSCAN and r²SCAN do not
 
 
 class Grid(Enum):
@@ -52,7 +54,10 @@ class Hamiltonian:
         is_meta = libxc.is_meta_gga(self.method.functional)
         grids, nonlocal_grids = gen_grid.Grids(self.mole), gen_grid.Grids(self.mole)
         grids.level = grid.value[is_meta]
-        grids.atom_grid = DRAFT_POINTS if grid is Grid.DRAFT and not is_meta else {}
+        if grid is Grid.DRAFT and not is_meta:
+            grids.atom_grid = DRAFT_POINTS
+        elif grid is Grid.FINE and re.search(r"(?<![r2])scan", self.method.xc):
+            grids.atom_grid = SCAN_POINTS
         nonlocal_grids.level = int(grid is Grid.FINE)  # VV10 is smooth, and costs the grid squared
         grids.build(with_non0tab=True, sort_grids=False)
         self._quadrature = Quadrature(spare_bytes=0)

@@ -17,8 +17,10 @@ from molscatter.chem.dft.pool import Job
 from molscatter.errors import MolscatterError
 from molscatter.molecule import UNSTATED, Molecule
 
-MAX_FUNCTIONS = 2000  # the fitted integrals of so many fill 150 GB of scratch space
+MAX_FUNCTIONS = 2000  # the fitted integrals of so many fill 160 GB of scratch space
 LEAST_MEMORY = 0.3e9
+NEARBY_FUNCTIONS = 400  # about as many as reach one grid point
+POINTS_PER_ATOM = 5000  # of the search grid, with room to spare
 ENERGY_IN_3D = 1 | 128  # Libxc's XC_FLAGS_HAVE_EXC and XC_FLAGS_3D
 
 
@@ -113,7 +115,7 @@ def plan(task: Callable[..., Any], molecule: Molecule, method: Method, budget: f
     """
     orbital, auxiliary = size(molecule, method)
     tensors = 2 if libxc.rsh_coeff(method.functional)[0] else 1
-    integrals = 8 * tensors * auxiliary * orbital**2
-    basis_values = 8 * 4 * orbital * 10_000 * len(molecule.numbers)
+    integrals = 1.25 * 8 * tensors * auxiliary * orbital**2 / 2
+    basis_values = 8 * 4 * min(orbital, NEARBY_FUNCTIONS) * POINTS_PER_ATOM * len(molecule.numbers)
     memory = min(LEAST_MEMORY + integrals + basis_values, max(budget, LEAST_MEMORY))
     return Job(molecule, partial(task, molecule, method, memory=memory), memory)

@@ -53,6 +53,7 @@ class Worker:
         self.connection, theirs = Pipe()
         environment = {f"{name}_THREADS": "1" for name in THREADS}
         environment |= dict.fromkeys(("TMPDIR", "PYSCF_TMPDIR"), str(self.scratch))
+        environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
         module = [sys.executable, "-u", "-m", "molscatter.chem.dft.worker"]
         with theirs, (self.scratch / "log").open("ab") as log:
             self.process = subprocess.Popen(
@@ -63,7 +64,7 @@ class Worker:
                 pass_fds=[theirs.fileno()],
                 cwd=self.scratch,
                 env=os.environ | environment,
-                start_new_session=True,  # Ctrl-C is for the parent, and is no molecule's failure
+                process_group=0,  # Ctrl-C is for the parent, and is no molecule's failure
             )
 
     def start(self, job: Job, timeout: float) -> None:

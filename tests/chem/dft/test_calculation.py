@@ -85,6 +85,8 @@ def test_free_atoms_are_in_their_ground_states_without_fitting_error(number, spi
         (diatomic(7, 8, 1.165), DEFAULT, 2),
         (diatomic(5, 6, 1.49), DEFAULT, 4),
         (diatomic(8, 1, 1.03, charge=1), DEFAULT, 3),
+        (Molecule([9], [0, 0, 0], charge=1), Method("pbe"), 3),
+        (Molecule([8], [0, 0, 0], charge=1), Method("pbe"), 4),
         (diatomic(8, 1, 0.96, charge=-1), DEFAULT, 1),
         (diatomic(1, 1, 1.06, charge=1), DEFAULT, 2),
         (diatomic(7, 1, 1.036, multiplicity=1), DEFAULT, 1),
