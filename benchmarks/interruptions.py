@@ -48,8 +48,10 @@ def run(folder, store, command, kind=None, moment=None):
     On a full disk `moment` is the most bytes that a file may have.
     """
 
-    def fill_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (int(moment), int(moment)))
+    def prepare():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job inherits it as ignored
+        if kind == "full-disk":
+            resource.setrlimit(resource.RLIMIT_FSIZE, (int(moment), int(moment)))
 
     def stamp():
         return [path.stat().st_mtime_ns for path in store.path.glob("segments")]
@@ -63,7 +65,7 @@ def run(folder, store, command, kind=None, moment=None):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=fill_disk if kind == "full-disk" else None,
+        preexec_fn=prepare,
     )
     while process.poll() is None and stamp() == before:
         time.sleep(0.002)

@@ -1,5 +1,6 @@
 """Small contents for stores. `python -m tests.storage.samples DIR` writes the format fixture."""
 
+import signal
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +42,8 @@ def features_of(ids):
 
 def write(store, numbers, report=None):
     """Many small writes of each kind. Each finished number is sent down the pipe."""
+    if report:  # a background job inherits Ctrl-C as ignored
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     for n in numbers:
         molecule = chain(n, properties={"n": n})
         store.add([molecule])
