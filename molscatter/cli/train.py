@@ -20,7 +20,8 @@ def train(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="ridge, pls, sparse, multilinear, kernel or neural.  [default: the best for the data]",
+            help="ridge, pls, sparse, multilinear, kernel or neural.  "
+            "[default: the best for the data]",
         ),
     ] = None,
     folds: Annotated[

@@ -39,7 +39,7 @@ class Readouts(Descriptor):
     scales: tuple[float, ...] = tuple(round(0.35 * 2 ** (k / 3), 3) for k in range(10))
     """Å."""
     L: int = 3
-    cutoff: float = 6.0
+    cutoff: float = 5.0
     """Å. The wavelets are tapered to zero here."""
 
     atoms_per_batch: ClassVar = {"cpu": 600, "cuda": 50_000}
@@ -97,7 +97,7 @@ class Readouts(Descriptor):
             return [(f"{a}*{b}", 1, s, t, l) for l in degrees for (a, s), (b, t) in pairs]
 
         coarse = fields(["all", "valence"], _TRIPLE_SCALES)
-        rows = [(name, 1, scale, 0.0, 0, 1.0) for name, scale in self.field_labels()]
+        rows: list[tuple] = [(name, 1, scale, 0.0, 0, 1.0) for name, scale in self.field_labels()]
         rows += [(*row, 2.0) for row in products(fields(names, _PAIR_SCALES))]
         rows += [
             (f"{pair}*{name}({scale:g})", *rest, 3.0)

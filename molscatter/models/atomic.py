@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
 from molscatter.features.batch import Batch, best_device
@@ -15,7 +15,7 @@ from molscatter.features.engine import map_batches
 from molscatter.features.readouts import Readouts
 from molscatter.features.surroundings import Surroundings
 from molscatter.geometry import Structure
-from molscatter.models.regressor import Floats, Regressor
+from molscatter.models.regressor import Floats, Forces, Regressor
 
 MODULE = "module."
 
@@ -26,17 +26,31 @@ class AtomicRegressor(Regressor):
     readouts: Readouts
     random_state: int
     module_: Any
+    _copies: dict[tuple[torch.device, torch.dtype], nn.Module]
 
     @abstractmethod
     def _new_module(self) -> nn.Module:
         """Maps `Surroundings` and their element fields to a value for each molecule."""
 
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        baseline: Floats | None = None,
+        forces: Forces | None = None,
+    ) -> Self:
+        self._forces = forces or [None] * len(X)
+        try:
+            return super().fit(X, y, groups, baseline)
+        finally:
+            del self._forces
+
     def module(self, like: Tensor) -> nn.Module:
         """The fitted module, on a tensor's device and in its precision."""
-        key, copies = (like.device, like.dtype), vars(self).setdefault("_copies", {})
-        if key not in copies:
-            copies[key] = copy.deepcopy(self.module_).requires_grad_(False).to(*key)
-        return copies[key]
+        if (key := (like.device, like.dtype)) not in self._copies:
+            self._copies[key] = copy.deepcopy(self.module_).requires_grad_(False).to(*key)
+        return self._copies[key]
 
     def read(self, batch: Batch) -> tuple[Surroundings, Tensor]:
         around = self.readouts.surroundings(batch)

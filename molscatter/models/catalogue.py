@@ -9,6 +9,7 @@ from molscatter.models.linear import PartialLeastSquares, Ridge
 from molscatter.models.multilinear import Multilinear
 from molscatter.models.neural import Neural
 from molscatter.models.regressor import Regressor
+from molscatter.models.slopes import MAX_SLOPES
 from molscatter.models.sparse import OrthogonalLeastSquares
 
 MODELS: dict[str, type[Regressor]] = {
@@ -29,10 +30,11 @@ def find_model(name: str) -> type[Regressor]:
     return MODELS[name]
 
 
-def default_model(descriptor: Descriptor, atoms: int, has_forces: bool) -> str:
+def default_model(descriptor: Descriptor, atoms: int, force_components: int) -> str:
     if not isinstance(descriptor, Readouts):
         return "ridge"
-    return "neural" if has_forces or atoms > KERNEL_ATOMS else "kernel"
+    # The kernel takes only a sample of many forces, and the network takes them all.
+    return "neural" if force_components > 2 * MAX_SLOPES or atoms > KERNEL_ATOMS else "kernel"
 
 
 def new_regressor(name: str, descriptor: Descriptor) -> Regressor:

@@ -25,7 +25,7 @@ class Design:
             : min(np.count_nonzero(support), MAX_COLUMNS)
         ]
         inverse = np.linalg.pinv(baseline[rows].T @ baseline[rows], rtol=1e-12)
-        squares, overlaps = np.zeros(len(self.columns)), 0.0
+        squares, overlaps = np.zeros(len(self.columns)), np.zeros(())
         for block in _blocks(rows):
             part = self._raw(block)
             squares, overlaps = (

@@ -18,6 +18,7 @@ from molscatter.models.atomic import AtomicRegressor
 from molscatter.models.invariants import Invariants
 from molscatter.models.kernel_sums import SmallGram, add_gram, as_columns, weighted_sums
 from molscatter.models.regressor import Floats, least_squares, seeded
+from molscatter.models.slopes import Slopes
 from molscatter.models.splits import hold_out
 from molscatter.progress import progress_bar
 
@@ -57,13 +58,18 @@ class Landmarks(nn.Module):
 
 
 class KernelModule(nn.Module):
-    def __init__(self, readouts: Readouts, width: int, rows: int) -> None:
+    def __init__(self, readouts: Readouts, width: int, rows: int, charges: int) -> None:
         super().__init__()
         elements, fields = len(readouts.elements), len(readouts.field_labels())
         self.invariants = Invariants(elements, readouts.L, fields, width, rows)
         self.linear = nn.Parameter(0.3 * torch.eye(fields).repeat(elements, 1, 1))
         self.log_lengths = nn.Parameter(torch.zeros(elements, readouts.L + 2))
         self.log_lengths.data[:, 0] = 0.9
+        self.charges = nn.Parameter(
+            0.1 * torch.randn(elements, fields + self.invariants.size, charges)
+        )
+        self.shells = nn.Parameter(torch.eye(len(readouts.scales))[:, [-4, -2]])
+        self.log_order_2 = nn.Parameter(torch.zeros(()))
         self.log_gains = nn.Parameter(torch.zeros(elements))
         self.log_noise = nn.Parameter(torch.tensor(-2.5))
         self.landmarks = nn.ModuleList(Landmarks() for _ in range(elements))
@@ -77,26 +83,32 @@ class KernelModule(nn.Module):
     def noise(self) -> Tensor:
         return (3 * self.log_noise).exp() + 2e-5
 
-    def embed(self, fields: Tensor, counts: list[int]) -> list[Tensor]:
+    def embed(self, around: Surroundings, fields: Tensor) -> list[Tensor]:
         """For each element, its atoms as points of the kernel's space."""
+        counts = around.counts
         products = self.invariants.products(self.invariants.mix(fields, counts))
         linear, scales = self.invariants.basis[:, 0] @ self.linear, (-3 * self.log_lengths).exp()
         repeats = products.shape[1] // (scales.shape[1] - 1)
         parts = zip(fields[:, 0].split(counts), products.split(counts), linear, scales, strict=True)
-        return [
+        order_1 = [
             torch.cat([own @ (matrix * scale[0]), pairs * scale[1:].repeat_interleave(repeats)], 1)
             for own, pairs, matrix, scale in parts
         ]
+        # Order 2 smooths charges that depend on order 1, and so sees past the first neighbours.
+        charges = torch.cat([x @ (0.3 * w) for x, w in zip(order_1, self.charges, strict=True)])
+        order_2 = ((around.radial @ self.shells).mT @ around.gather(charges)).flatten(1)
+        order_2 = order_2 * (3 * self.log_order_2).exp()
+        return [torch.cat(pair, 1) for pair in zip(order_1, order_2.split(counts), strict=True)]
 
     def forward(self, around: Surroundings, fields: Tensor) -> Tensor:
-        parts = zip(self.landmarks, self.embed(fields, around.counts), strict=True)
+        parts = zip(self.landmarks, self.embed(around, fields), strict=True)
         return around.total(torch.cat([landmarks(points) for landmarks, points in parts]))
 
 
 class Kernel(AtomicRegressor):
     """k(A, B) = Σ_elements g Σ_{a∈A, b∈B} 1/(1 + |x_a − x_b|²), on learned invariants x.
 
-    The invariants, the gains g and the noise maximise the marginal likelihood of small batches of
+    The invariants, the gains g and the noise minimise the leave-one-out error in small batches of
     similar molecules, which resemble a large training set better than random batches do. One exact
     solve on all the data follows. `tolerance` is the variance of x that it may ignore for speed.
     """
@@ -104,17 +116,19 @@ class Kernel(AtomicRegressor):
     def __init__(
         self,
         readouts: Readouts = Readouts(),  # noqa: B008
-        width: int = 16,
-        rows: int = 8,
-        steps: int = 250,
+        width: int = 12,
+        rows: int = 6,
+        charges: int = 6,
+        steps: int = 600,
         batch_atoms: int = 4000,
-        rate: float = 0.04,
-        tolerance: float = 3e-6,
+        rate: float = 0.02,
+        tolerance: float = 1.5e-5,
         random_state: int = 0,
     ) -> None:
         self.readouts = readouts
         self.width = width
         self.rows = rows
+        self.charges = charges
         self.steps = steps
         self.batch_atoms = batch_atoms
         self.rate = rate
@@ -122,7 +136,7 @@ class Kernel(AtomicRegressor):
         self.random_state = random_state
 
     def _new_module(self) -> nn.Module:
-        return KernelModule(self.readouts, self.width, self.rows)
+        return KernelModule(self.readouts, self.width, self.rows, self.charges)
 
     def _fit(self, X: list[Structure], y: Floats, groups: NDArray[Any], baseline: Floats) -> None:
         if len(X) > MAX_MOLECULES or sum(len(s.numbers) for s in X) > MAX_ATOMS:
@@ -133,43 +147,65 @@ class Kernel(AtomicRegressor):
         self._start()
         self._initialise(*self._sample(X))
         offsets = least_squares(baseline, y)
-        learns = len(X) >= MIN_TO_LEARN
-        # The metric never sees these, so their residuals are honest. They go last.
-        held = hold_out(groups, 0.15, 1500, self.random_state) if learns else np.ones(len(X), bool)
+        # The metric and the slopes never see these, so their residuals are honest. They go last.
+        if len(X) >= MIN_TO_LEARN or any(forces is not None for forces in self._forces):
+            held = hold_out(groups, 0.15, 1500, self.random_state)
+        else:
+            held = np.ones(len(X), bool)
         order = np.argsort(held, kind="stable")
         X, seen = [X[row] for row in order], int(np.sum(~held))
         device = self.module_.linear.device
         target = torch.tensor((y - baseline @ offsets)[order], device=device)
         columns = torch.tensor(baseline[order], device=device)
-        if learns:
-            self._learn_metric(X[:seen], target, columns)
+        if len(X) >= MIN_TO_LEARN:
+            self._learn_metric(X[:seen], target, columns, groups[order])
 
-        with torch.no_grad():
-            owners = self._place_landmarks(X, self.tolerance)
-            gram = columns @ columns.T
-            parts = list(
-                zip(self.module_.landmarks, owners, self.module_.gains.tolist(), strict=True)
-            )
-            for landmarks, owner, gain in parts:
-                add_gram(gram, landmarks.points, owner, gain)
-            alpha, residuals = _solve(gram, target, groups[order[seen:]], self.module_.noise.item())
-            for landmarks, owner, gain in parts:
-                landmarks.weights = gain * alpha[owner]
+        slopes = Slopes.of(X, [self._forces[row] for row in order[:seen]])
+        alpha, residuals = self._condition(X, target, columns, slopes, groups[order[seen:]])
         self.baseline_weights_ = offsets + (alpha @ columns).cpu().numpy()
         self.residuals_ = np.full(len(y), np.nan)
         self.residuals_[order[seen:]] = residuals
 
     @torch.no_grad()
+    def _condition(
+        self,
+        X: list[Structure],
+        target: Tensor,
+        columns: Tensor,
+        slopes: Slopes,
+        groups: NDArray[Any],
+    ) -> tuple[Tensor, Floats]:
+        """The exact solve. Sets the landmarks, and returns what `_solve` does for X."""
+        count, module = len(slopes.values), self.module_
+        owners = self._place_landmarks([*slopes.behind, *slopes.ahead, *X], self.tolerance)
+        columns = torch.nn.functional.pad(columns, (0, 0, 2 * count, 0))
+        gram = columns @ columns.T
+        parts = list(zip(module.landmarks, owners, module.gains.tolist(), strict=True))
+        for landmarks, owner, gain in parts:
+            add_gram(gram, landmarks.points, owner, gain)
+        if count:
+            gram = gram.tril() + gram.tril(-1).T
+            gram[count : 2 * count] -= gram[:count]
+            gram[:, count : 2 * count] -= gram[:, :count]
+        observed = torch.cat([target.new_tensor(slopes.values), target])
+        alpha, residuals = _solve(gram[count:, count:], observed, groups, module.noise.item())
+        for landmarks, owner, gain in parts:
+            landmarks.weights = gain * torch.cat([-alpha[:count], alpha])[owner]
+        return alpha[count:], residuals
+
+    @torch.no_grad()
     def _initialise(self, around: Surroundings, fields: Tensor) -> None:
         self.module_.invariants.whiten(fields, around.counts, flatten=0.0)
-        embedded = self.module_.embed(fields, around.counts)
+        embedded = self.module_.embed(around, fields)
         spread = max(
             [points.var(0).sum().item() for points in embedded if len(points) > 1] + [1e-6]
         )
         self.module_.log_lengths += np.log(spread / 0.25) / 6
 
-    def _learn_metric(self, X: list[Structure], target: Tensor, columns: Tensor) -> None:
-        module, steps = self.module_, min(self.steps, len(X) // 12)
+    def _learn_metric(
+        self, X: list[Structure], target: Tensor, columns: Tensor, groups: NDArray[Any]
+    ) -> None:
+        module, steps = self.module_, min(self.steps, len(X) // 10)
         sizes = torch.tensor([len(s.numbers) for s in X])
         summaries = self._summaries(X)
         optimizer = torch.optim.Adam(module.parameters(), self.rate, betas=(0.8, 0.95))
@@ -185,7 +221,7 @@ class Kernel(AtomicRegressor):
                 gram = gram + torch.eye(len(rows)).to(gram) * module.noise
                 owners, embedded = (
                     around.owners.split(around.counts),
-                    module.embed(fields, around.counts),
+                    module.embed(around, fields),
                 )
                 for points, owner, gain in zip(embedded, owners, module.gains, strict=True):
                     if len(points):
@@ -196,12 +232,13 @@ class Kernel(AtomicRegressor):
                 if failed:  # round-off has outgrown the noise
                     module.log_noise.data += 0.2
                 else:
-                    white = torch.linalg.solve_triangular(factor, target[rows, None], upper=False)
-                    # The kernel's overall size is solved for, which leaves this of the likelihood.
-                    loss = (
-                        white.square().mean() + 1e-30
-                    ).log() / 2 + factor.diagonal().log().mean()
-                    loss.backward()
+                    precision = torch.cholesky_inverse(factor)
+                    errors, variances = _left_out(
+                        precision, precision @ target[rows], groups[rows.numpy()]
+                    )
+                    # The likelihood of those errors under a Laplace law, whose width is solved for.
+                    width = (errors.abs() / variances.sqrt()).mean() + 1e-30
+                    (width.log() + variances.log().mean() / 2).backward()
                 optimizer.step()
                 schedule.step()
                 advance(1)
@@ -223,7 +260,7 @@ class Kernel(AtomicRegressor):
         embedded, owners = [], []
         for run in runs([len(s.numbers) for s in X], 2000):
             around, fields = self.read(Batch.of(X[run]))
-            embedded.append(self.module_.embed(fields, around.counts))
+            embedded.append(self.module_.embed(around, fields))
             owners.append((around.owners + run.start).split(around.counts))
         for landmarks, parts in zip(
             self.module_.landmarks, zip(*embedded, strict=True), strict=True
@@ -239,6 +276,12 @@ class Kernel(AtomicRegressor):
         return [torch.cat(parts) for parts in zip(*owners, strict=True)]
 
 
+def _left_out(precision: Tensor, alpha: Tensor, groups: NDArray[Any]) -> tuple[Tensor, Tensor]:
+    """Each sample's error and predictive variance, were its whole group left out of the fit."""
+    covariance = (precision * precision.new_tensor(groups[:, None] == groups)).inverse()
+    return -covariance @ alpha, covariance.diagonal()
+
+
 def _solve(
     gram: Tensor, target: Tensor, groups: NDArray[Any], noise: float
 ) -> tuple[Tensor, Floats]:
@@ -247,7 +290,6 @@ def _solve(
     The noise moves by factors of 3, down or else up, for as long as those errors fall.
     """
     count, diagonal = len(groups), gram.diagonal().clone()
-    same = torch.from_numpy(groups[:, None] == groups).to(gram.device)
 
     def attempt(noise: float) -> tuple[float, Tensor, Tensor]:
         gram.diagonal().copy_(diagonal + noise)
@@ -257,7 +299,7 @@ def _solve(
         white = torch.linalg.solve_triangular(factor, target[:, None], upper=False)
         alpha = torch.linalg.solve_triangular(factor.T, white, upper=True)[:, 0]
         precision = torch.cholesky_inverse(factor[-count:, -count:])
-        errors = -torch.linalg.solve(precision * same, alpha[-count:])
+        errors = _left_out(precision, alpha[-count:], groups)[0]
         return errors.abs().mean().item(), alpha, errors
 
     while (best := attempt(noise))[0] == np.inf:

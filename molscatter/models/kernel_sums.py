@@ -1,4 +1,4 @@
-"""The kernel between two molecules: Σ 1/(1 + |x − x'|²) over their atoms x and x' of one element."""
+"""The kernel of two molecules: Σ 1/(1 + |x − x'|²) over their atoms x and x' of one element."""
 
 from typing import Any
 

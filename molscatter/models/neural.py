@@ -1,11 +1,10 @@
 """Fitting the network to energies, and to forces where there are any."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from molscatter.features.batch import Batch
@@ -18,13 +17,11 @@ from molscatter.models.regressor import Floats, least_squares
 from molscatter.models.splits import hold_out
 from molscatter.progress import progress_bar
 
-Forces = Sequence[Floats | None]
-
 
 class Neural(AtomicRegressor):
     """A `Network`, trained on a smoothed absolute error at a rate that falls linearly to zero.
 
-    By default the epochs fall as the data grow: 40 for 100,000 molecules, 100 for 10,000.
+    By default the epochs fall as the data grow: 32 for 100,000 molecules, 80 for 10,000.
     A force error of 1 per Å on each coordinate costs as much as an error of `force_weight`.
     """
 
@@ -53,21 +50,6 @@ class Neural(AtomicRegressor):
         self.decay = decay
         self.force_weight = force_weight
         self.random_state = random_state
-
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        groups: ArrayLike | None = None,
-        baseline: Floats | None = None,
-        forces: Forces | None = None,
-    ) -> Self:
-        """`forces` has, for each molecule, minus the gradient of y, (atoms, 3), or None."""
-        self._forces = forces or [None] * len(X)
-        try:
-            return super().fit(X, y, groups, baseline)
-        finally:
-            del self._forces
 
     def _new_module(self) -> nn.Module:
         return Network(self.readouts, self.width, self.rows, self.hidden, self.charges, self.shells)
@@ -102,7 +84,7 @@ class Neural(AtomicRegressor):
         )
 
     def _epochs(self, molecules: int) -> int:
-        return self.epochs or round(min(40 * (1e5 / molecules) ** 0.4, 400))
+        return self.epochs or round(min(32 * (1e5 / molecules) ** 0.4, 400))
 
     def _loss(
         self, X: list[Structure], target: Floats, rows: NDArray[np.intp], unit: float

@@ -1,7 +1,7 @@
 """What all regressors share: an unpenalised baseline, honest residuals, and a state of arrays."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +11,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 Floats = NDArray[np.float64]
+Forces = Sequence[Floats | None]
+"""For each molecule, minus the gradient of the target, (atoms, 3), where it is known."""
 
 
 class Regressor(RegressorMixin, BaseEstimator, ABC):
@@ -62,7 +64,8 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
         return {name: np.asarray(value) for name, value in vars(self).items() if name[-1] == "_"}
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> Self:
-        vars(self).update({name: a if a.ndim else a.item() for name, a in state.items()})
+        for name, array in state.items():
+            setattr(self, name, array if array.ndim else array.item())
         return self
 
 

@@ -1,7 +1,7 @@
 """Fitting a model to molecules in memory, and measuring it on folds that it has not seen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,17 @@ from numpy.typing import NDArray
 
 from molscatter.errors import MolscatterError
 from molscatter.features.descriptor import Descriptor
+from molscatter.features.engine import compute_features
 from molscatter.geometry import Structure
+from molscatter.models.atomic import AtomicRegressor
 from molscatter.models.baseline import Baseline
 from molscatter.models.catalogue import new_regressor
 from molscatter.models.evaluation import Evaluation
 from molscatter.models.importance import importance
 from molscatter.models.linear import PathRegressor
 from molscatter.models.model import Model, Target
-from molscatter.models.neural import Neural
-from molscatter.models.regressor import Floats, least_squares
+from molscatter.models.regressor import Floats, Forces, least_squares
+from molscatter.models.slopes import Slopes
 from molscatter.models.splits import group_order
 from molscatter.models.uncertainty import Uncertainty
 from molscatter.progress import say
@@ -40,18 +42,34 @@ class Training:
     groups: NDArray[Any]
     features: NDArray[np.float32] | None = None
     """For the regressors that take a matrix."""
-    forces: Sequence[Floats | None] = field(default_factory=list)
+    forces: Forces = ()
 
     def fit(self, rows: Rows) -> Model:
         structures = self._structures(rows)
         baseline, scales = Baseline.of(structures), self.target.scales(structures)
         regressor, groups = new_regressor(self.model, self.descriptor), self.groups[rows]
-        extra = {}
-        if isinstance(regressor, Neural) and self.forces and self.target.extensive:
-            extra["forces"] = [self.forces[row] for row in rows]
-        columns = baseline.columns(structures)
-        regressor.fit(self._inputs(rows), self.values[rows] * scales, groups, columns, **extra)
-        residuals = regressor.residuals_ / scales
+        columns, values = baseline.columns(structures), self.values[rows] * scales
+        inputs, forces = (
+            self._inputs(rows),
+            [self.forces[row] for row in rows] if self.forces else [],
+        )
+        if isinstance(regressor, AtomicRegressor):
+            regressor.fit(inputs, values, groups, columns, forces)
+        elif isinstance(regressor, PathRegressor) and len(
+            (slopes := Slopes.of(structures, forces)).rows
+        ):
+            ahead, behind = (
+                compute_features(self.descriptor, s) for s in (slopes.ahead, slopes.behind)
+            )
+            regressor.fit(
+                np.concatenate([inputs, ahead - behind]),
+                np.concatenate([values, slopes.values]),
+                np.concatenate([groups, groups[slopes.rows]]),
+                np.pad(columns, ((0, len(slopes.rows)), (0, 0))),
+            )
+        else:
+            regressor.fit(inputs, values, groups, columns)
+        residuals = regressor.residuals_[: len(rows)] / scales
         uncertainty = Uncertainty.fit(structures, baseline.elements, groups, residuals)
         origins = tuple(sorted({getattr(s, "geometry", "") for s in structures}))
         parts = self.preset, self.descriptor, self.model, regressor, baseline, uncertainty
@@ -59,7 +77,8 @@ class Training:
 
     def evaluate(self, tests: Sequence[Rows], ids: NDArray[np.int64]) -> Evaluation:
         """Predict each set of rows from a model fitted to all the molecules outside its groups."""
-        tables, details = [], {}
+        tables = []
+        details: dict[str, Any] = {}
         for number, test in enumerate(tests, start=1):
             training = np.flatnonzero(~np.isin(self.groups, self.groups[test]))
             say(f"fold {number} of {len(tests)}: fitting {self.model} to {len(training)} molecules")
@@ -72,12 +91,10 @@ class Training:
             details = details or self._details(model, training, test)
         if not tables:
             raise MolscatterError("no held-out molecule has only elements that its model saw")
-        rows, *results = map(np.concatenate, zip(*tables, strict=True))
+        rows, predicted, plain, widths = map(np.concatenate, zip(*tables, strict=True))
         if skipped := sum(map(len, tests)) - len(rows):
-            say(
-                f"not tested: {skipped} molecules with an element or charge that only their fold has"
-            )
-        return Evaluation(ids[rows], self.values[rows], *results, **details)
+            say(f"not tested: {skipped} molecules whose element or charge no other fold has")
+        return Evaluation(ids[rows], self.values[rows], predicted, plain, widths, **details)
 
     def _details(self, model: Model, training: Rows, test: Rows) -> dict[str, Any]:
         def error(predicted: Floats, rows: Rows = test) -> float:

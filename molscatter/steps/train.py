@@ -71,8 +71,9 @@ def train(
     # Forces are the gradient of an energy, not of the other properties from the same source.
     is_energy = extensive and known.column.endswith("energy")
     forces = store.forces(known.qualified, used) if is_energy else {}
-    model = model or default_model(descriptor, len(numbers), bool(forces))
-    record = _settings(descriptor, model, engine) | {"preset": preset, "extensive": extensive}
+    model = model or default_model(descriptor, len(numbers), sum(f.size for f in forces.values()))
+    record = _settings(descriptor, model, engine)
+    record |= {"preset": preset, "extensive": extensive}
     key = _key([record, known.qualified], used, values, np.sort([*forces]), *tests)
 
     if (run := store.run(key)) is None:
@@ -127,10 +128,10 @@ def describe_run(run: Run) -> str:
     record = run.record
     text = f"{record['model']} on {record['preset']}, for {run.target} of {record['n']} molecules"
     if scores := record.get("scores"):
-        text += (
-            f": held-out MAE {scores['mae']:.3g}, RMSE {scores['rmse']:.3g} {record['unit']}".rstrip()
-            + f" (from the composition alone, MAE {scores['baseline_mae']:.3g})"
-        )
+        text += ": held-out MAE {mae:.3g}, RMSE {rmse:.3g} {unit}".format(
+            **record, **scores
+        ).rstrip()
+        text += f" (from the composition alone, MAE {scores['baseline_mae']:.3g})"
     return text
 
 
@@ -148,7 +149,9 @@ def evaluation_of(run: Run) -> Evaluation | None:
     """None if the run tested nothing."""
     if not run.record.get("scores"):
         return None
-    arrays = {k.removeprefix("test_"): a for k, a in run.arrays.items() if k.startswith("test_")}
+    arrays: dict[str, Any] = {
+        k.removeprefix("test_"): a for k, a in run.arrays.items() if k.startswith("test_")
+    }
     return Evaluation(**arrays, **run.record["curves"][0])
 
 
@@ -221,7 +224,7 @@ def _tests(
         tests = [np.flatnonzero(assign_folds(groups, count, seed=1) == k) for k in range(count)]
     if any(len(np.setdiff1d(groups, groups[test])) < MIN_GROUPS for test in tests):
         raise MolscatterError(
-            f"too few molecules: a fold of these {len(ids)} leaves under {MIN_GROUPS} distinct ones "
-            "to train on; add more, or use --folds 0 to fit without a test"
+            f"too few molecules: a fold of these {len(ids)} leaves under {MIN_GROUPS} distinct "
+            "ones to train on; add more, or use --folds 0 to fit without a test"
         )
     return tests

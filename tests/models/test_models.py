@@ -8,8 +8,6 @@ import torch
 from ase import Atoms, units
 from ase.build import molecule
 from ase.calculators.fd import calculate_numerical_forces
-from ase.optimize import BFGS
-from scipy.optimize import minimize
 
 from molscatter import Calculator, MolscatterError, load_model
 from molscatter.features.engine import compute_features
@@ -136,26 +134,17 @@ def test_an_intensive_property_does_not_grow_with_the_molecule():
         Calculator(model)
 
 
-@pytest.mark.parametrize("name", ["neural"])
-def test_a_model_trained_on_forces_relaxes_a_molecule(name):
-    structures = [displaced("H2CO", seed, 0.08) for seed in range(40)]
+@pytest.mark.parametrize("name", ["neural", "kernel", "ridge"])
+def test_forces_in_training_improve_forces(name):
+    structures = [displaced("H2CO", seed, 0.06) for seed in range(20)]
     energies, forces = zip(*map(morse, structures), strict=True)
-    atoms = displaced("H2CO", 99, 0.08)
-    atoms.calc = Calculator(
-        fit(name, "readout", structures, np.array(energies), forces=forces, epochs=60)
-    )
+    new = [displaced("H2CO", seed, 0.04) for seed in range(50, 55)]
 
-    def true_energy(flat):
-        return morse(Atoms(atoms.numbers, flat.reshape(-1, 3)))[0]
+    def force_error(given):
+        model = fit(name, "readout", structures, np.array(energies), forces=given, epochs=80)
+        return np.mean([np.abs(model.energy_and_forces(a)[1] - morse(a)[1]) for a in new])
 
-    before, lowest = (
-        morse(atoms)[0],
-        minimize(
-            true_energy, molecule("H2CO").positions.ravel(), method="CG", options={"maxiter": 3}
-        ).fun,
-    )
-    BFGS(atoms, logfile=None).run(fmax=0.02, steps=40)
-    assert morse(atoms)[0] - lowest < 0.1 * (before - lowest)
+    assert force_error(forces) < 0.5 * force_error(())
 
 
 def test_kernel_sums_equal_the_plain_double_sum():

@@ -50,7 +50,7 @@ def test_pls_equals_scikit_learns(columns):
 
 
 def test_multilinear_learns_a_product_that_ridge_cannot():
-    X = np.random.default_rng(0).normal(size=(700, 5)) + [9, 0, 0, 0, 0]
+    X = np.random.default_rng(0).normal(size=(700, 5)) + np.array([9, 0, 0, 0, 0])
     y = X[:, 1] * X[:, 2] + X[:, 3]
     scores = [m.fit(X[:500], y[:500]).score(X[500:], y[500:]) for m in (Multilinear(), Ridge())]
     assert scores[0] > 0.95 > 0.6 > scores[1]

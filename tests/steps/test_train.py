@@ -3,13 +3,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from ase.optimize import BFGS
+from scipy.spatial.distance import pdist
 
-from molscatter import MolscatterError, load_model
+from molscatter import Calculator, MolscatterError, load_model
+from molscatter.chem.dft import Method
 from molscatter.features.presets import PRESETS
 from molscatter.models.training import Training
 from molscatter.molecule import Molecule
 from molscatter.steps.add import add
 from molscatter.steps.featurize import featurize
+from molscatter.steps.label import label, relax
 from molscatter.steps.train import evaluation_of, is_stale, train
 from molscatter.storage.store import Store
 from tests.samples import NAMES, displaced, write_dataset
@@ -38,7 +42,7 @@ def test_a_run_is_reused_until_data_or_settings_change(store, monkeypatch):
     assert evaluation_of(run) is None
     assert train(store, model="ridge", folds=0, ids=store.ids()[1:], promote=False) != run
     assert list(store.current_runs().values()) == [run]
-    monkeypatch.setitem(PRESETS, "readout", replace(PRESETS["readout"], cutoff=5.0))
+    monkeypatch.setitem(PRESETS, "readout", replace(PRESETS["readout"], cutoff=4.0))
     assert is_stale(run) and train(store, model="ridge", folds=0) != run
 
 
@@ -68,6 +72,18 @@ def test_no_model_is_tested_on_a_conformer_of_what_it_saw(store, monkeypatch, fo
 def test_a_molecule_with_a_lone_element_is_not_tested(store):
     store.add([with_value("CH3SH", 0)], source="data")
     assert train(store, model="ridge", folds=2).record["tested"] == len(store) - 1
+
+
+def test_a_model_of_dft_forces_relaxes_water_to_its_dft_geometry(tmp_path):
+    store, method = Store(tmp_path / "water"), Method("pbe0", "sto-3g")
+    starts = [displaced("H2O", seed, 0.06) for seed in range(17)]
+    store.add([Molecule(atoms.numbers, atoms.positions) for atoms in starts[1:]])
+    label(store, method, forces=True, workers=1)
+    ((_, relaxed),) = relax([Molecule(starts[0].numbers, starts[0].positions)], method, workers=1)
+    starts[0].calc = Calculator(train(store, folds=0).model_path)
+    assert np.abs(pdist(starts[0].positions) - pdist(relaxed.positions)).max() > 0.04
+    BFGS(starts[0], logfile=None).run(fmax=0.005, steps=50)
+    assert np.abs(pdist(starts[0].positions) - pdist(relaxed.positions)).max() < 0.01
 
 
 def test_a_gap_is_taken_as_intensive(store):
