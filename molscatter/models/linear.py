@@ -102,7 +102,7 @@ class PartialLeastSquares(PathRegressor):
     Each direction is made conjugate to all earlier ones, twice, so that hundreds stay accurate.
     """
 
-    def __init__(self, max_terms: int = 1500, scaling: float = 1.0) -> None:
+    def __init__(self, max_terms: int = 800, scaling: float = 1.0) -> None:
         self.max_terms = max_terms
         self.scaling = scaling
 

@@ -18,10 +18,10 @@ class OrthogonalLeastSquares(PathRegressor):
 
     def __init__(
         self,
-        max_terms: int = 1200,
-        bags: int = 6,
-        share: float = 0.85,
-        damping: float = 1e-7,
+        max_terms: int = 1400,
+        bags: int = 5,
+        share: float = 0.7,
+        damping: float = 1e-8,
         scaling: float = 1.0,
         random_state: int = 0,
     ) -> None:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from molscatter.errors import unknown
@@ -31,9 +30,7 @@ def featurize(store: Store, preset: str | None = None, engine: str = "torch") ->
     descriptor = find_preset(preset)
     store.require_molecules()
     if descriptor.elements:
-        descriptor = descriptor.for_elements(
-            np.unique(store.snapshot().column("molecules", "numbers"))
-        )
+        descriptor = descriptor.for_elements(store.elements())
     return complete_features(store, preset, descriptor, engine)[1]
 
 
