@@ -15,8 +15,9 @@ from molscatter.features.readouts import Readouts
 from molscatter.features.surroundings import Surroundings
 from molscatter.geometry import Structure
 from molscatter.models.atomic import AtomicRegressor
-from molscatter.models.invariants import Invariants
-from molscatter.models.kernel_sums import SmallGram, add_gram, as_columns, weighted_sums
+from molscatter.models.gaussian_process import left_out, solve
+from molscatter.models.kernel_space import KernelSpace
+from molscatter.models.kernel_sums import SmallGram, add_gram
 from molscatter.models.regressor import Floats, least_squares, seeded
 from molscatter.models.slopes import Slopes
 from molscatter.models.splits import hold_out
@@ -25,84 +26,6 @@ from molscatter.progress import progress_bar
 MAX_MOLECULES = 25_000  # two matrices of this size take 10 GB
 MAX_ATOMS = 500_000
 MIN_TO_LEARN = 150  # molecules; with fewer, a learned metric would only overfit
-
-
-class Landmarks(nn.Module):
-    """The training atoms of one element, on their principal axes, with their weights."""
-
-    mean: Tensor
-    axes: Tensor
-    points: Tensor
-    weights: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        for name in ("mean", "axes", "points", "weights"):
-            self.register_buffer(name, torch.zeros(0))
-
-    def _apply(self, function: Any, recurse: bool = True) -> Any:
-        # The weights are large and cancel, so their sums need float64 whatever else is asked for.
-        weights = self.weights
-        super()._apply(function, recurse)
-        self.weights = weights.to(self.points.device, torch.float64)
-        self.columns = as_columns(self.points.double()) if self.points.ndim == 2 else None
-        return self
-
-    def project(self, embedded: Tensor) -> Tensor:
-        return (embedded - self.mean) @ self.axes
-
-    def forward(self, embedded: Tensor) -> Tensor:
-        if self.columns is None or not len(embedded):
-            return embedded.new_zeros(len(embedded), dtype=torch.float64)
-        return weighted_sums(self.project(embedded).double(), self.columns, self.weights)
-
-
-class KernelModule(nn.Module):
-    def __init__(self, readouts: Readouts, width: int, rows: int, charges: int) -> None:
-        super().__init__()
-        elements, fields = len(readouts.elements), len(readouts.field_labels())
-        self.invariants = Invariants(elements, readouts.L, fields, width, rows)
-        self.linear = nn.Parameter(0.3 * torch.eye(fields).repeat(elements, 1, 1))
-        self.log_lengths = nn.Parameter(torch.zeros(elements, readouts.L + 2))
-        self.log_lengths.data[:, 0] = 0.9
-        self.charges = nn.Parameter(
-            0.1 * torch.randn(elements, fields + self.invariants.size, charges)
-        )
-        self.shells = nn.Parameter(torch.eye(len(readouts.scales))[:, [-4, -2]])
-        self.log_order_2 = nn.Parameter(torch.zeros(()))
-        self.log_gains = nn.Parameter(torch.zeros(elements))
-        self.log_noise = nn.Parameter(torch.tensor(-2.5))
-        self.landmarks = nn.ModuleList(Landmarks() for _ in range(elements))
-
-    # The factors below let these few numbers move faster than the mixing weights.
-    @property
-    def gains(self) -> Tensor:
-        return (2 * self.log_gains).exp()
-
-    @property
-    def noise(self) -> Tensor:
-        return (3 * self.log_noise).exp() + 2e-5
-
-    def embed(self, around: Surroundings, fields: Tensor) -> list[Tensor]:
-        """For each element, its atoms as points of the kernel's space."""
-        counts = around.counts
-        products = self.invariants.products(self.invariants.mix(fields, counts))
-        linear, scales = self.invariants.basis[:, 0] @ self.linear, (-3 * self.log_lengths).exp()
-        repeats = products.shape[1] // (scales.shape[1] - 1)
-        parts = zip(fields[:, 0].split(counts), products.split(counts), linear, scales, strict=True)
-        order_1 = [
-            torch.cat([own @ (matrix * scale[0]), pairs * scale[1:].repeat_interleave(repeats)], 1)
-            for own, pairs, matrix, scale in parts
-        ]
-        # Order 2 smooths charges that depend on order 1, and so sees past the first neighbours.
-        charges = torch.cat([x @ (0.3 * w) for x, w in zip(order_1, self.charges, strict=True)])
-        order_2 = ((around.radial @ self.shells).mT @ around.gather(charges)).flatten(1)
-        order_2 = order_2 * (3 * self.log_order_2).exp()
-        return [torch.cat(pair, 1) for pair in zip(order_1, order_2.split(counts), strict=True)]
-
-    def forward(self, around: Surroundings, fields: Tensor) -> Tensor:
-        parts = zip(self.landmarks, self.embed(around, fields), strict=True)
-        return around.total(torch.cat([landmarks(points) for landmarks, points in parts]))
 
 
 class Kernel(AtomicRegressor):
@@ -136,7 +59,7 @@ class Kernel(AtomicRegressor):
         self.random_state = random_state
 
     def _new_module(self) -> nn.Module:
-        return KernelModule(self.readouts, self.width, self.rows, self.charges)
+        return KernelSpace(self.readouts, self.width, self.rows, self.charges)
 
     def _fit(self, X: list[Structure], y: Floats, groups: NDArray[Any], baseline: Floats) -> None:
         if len(X) > MAX_MOLECULES or sum(len(s.numbers) for s in X) > MAX_ATOMS:
@@ -175,7 +98,7 @@ class Kernel(AtomicRegressor):
         slopes: Slopes,
         groups: NDArray[Any],
     ) -> tuple[Tensor, Floats]:
-        """The exact solve. Sets the landmarks, and returns what `_solve` does for X."""
+        """The exact solve. Sets the landmarks, and returns what `solve` does for X."""
         count, module = len(slopes.values), self.module_
         owners = self._place_landmarks([*slopes.behind, *slopes.ahead, *X], self.tolerance)
         columns = torch.nn.functional.pad(columns, (0, 0, 2 * count, 0))
@@ -188,7 +111,7 @@ class Kernel(AtomicRegressor):
             gram[count : 2 * count] -= gram[:count]
             gram[:, count : 2 * count] -= gram[:, :count]
         observed = torch.cat([target.new_tensor(slopes.values), target])
-        alpha, residuals = _solve(gram[count:, count:], observed, groups, module.noise.item())
+        alpha, residuals = solve(gram[count:, count:], observed, groups, module.noise.item())
         for landmarks, owner, gain in parts:
             landmarks.weights = gain * torch.cat([-alpha[:count], alpha])[owner]
         return alpha[count:], residuals
@@ -233,7 +156,7 @@ class Kernel(AtomicRegressor):
                     module.log_noise.data += 0.2
                 else:
                     precision = torch.cholesky_inverse(factor)
-                    errors, variances = _left_out(
+                    errors, variances = left_out(
                         precision, precision @ target[rows], groups[rows.numpy()]
                     )
                     # The likelihood of those errors under a Laplace law, whose width is solved for.
@@ -274,40 +197,3 @@ class Kernel(AtomicRegressor):
             landmarks.axes = axes[:, min(dropped, len(axes) - 8) :].to(points).contiguous()
             landmarks.points = points @ landmarks.axes
         return [torch.cat(parts) for parts in zip(*owners, strict=True)]
-
-
-def _left_out(precision: Tensor, alpha: Tensor, groups: NDArray[Any]) -> tuple[Tensor, Tensor]:
-    """Each sample's error and predictive variance, were its whole group left out of the fit."""
-    covariance = (precision * precision.new_tensor(groups[:, None] == groups)).inverse()
-    return -covariance @ alpha, covariance.diagonal()
-
-
-def _solve(
-    gram: Tensor, target: Tensor, groups: NDArray[Any], noise: float
-) -> tuple[Tensor, Floats]:
-    """The weights, and the leave-one-group-out errors of the last rows, which have `groups`.
-
-    The noise moves by factors of 3, down or else up, for as long as those errors fall.
-    """
-    count, diagonal = len(groups), gram.diagonal().clone()
-
-    def attempt(noise: float) -> tuple[float, Tensor, Tensor]:
-        gram.diagonal().copy_(diagonal + noise)
-        factor, failed = torch.linalg.cholesky_ex(gram)
-        if failed or noise < 1e-6:
-            return np.inf, target, target
-        white = torch.linalg.solve_triangular(factor, target[:, None], upper=False)
-        alpha = torch.linalg.solve_triangular(factor.T, white, upper=True)[:, 0]
-        precision = torch.cholesky_inverse(factor[-count:, -count:])
-        errors = _left_out(precision, alpha[-count:], groups)[0]
-        return errors.abs().mean().item(), alpha, errors
-
-    while (best := attempt(noise))[0] == np.inf:
-        noise *= 3
-    for factor in (1 / 3, 3):
-        moves = 0
-        while (trial := attempt(noise * factor))[0] < 0.999 * best[0]:
-            best, noise, moves = trial, noise * factor, moves + 1
-        if moves:
-            break
-    return best[1], best[2].cpu().numpy()

@@ -178,3 +178,11 @@ def test_files_that_are_not_whole_models_are_named(tmp_path):
     np.savez(tmp_path / "pickled", **arrays | {"whitening": np.array([print])})
     with pytest.raises(MolscatterError, match="damaged"):
         load_model(tmp_path / "pickled.npz")
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_models_of_format_1_still_give_their_answers(name):
+    """Never rewrite these files: every later version must open them."""
+    expected = json.loads((FIXTURES / "expected.json").read_text())[f"{name}.model"]
+    found = load_model(FIXTURES / f"{name}.model").assess([molecule("H2O2")])
+    assert [*found.value, *found.half_width] == pytest.approx(expected, abs=0.01)

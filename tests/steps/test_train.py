@@ -69,9 +69,10 @@ def test_no_model_is_tested_on_a_conformer_of_what_it_saw(store, monkeypatch, fo
     assert sum(evaluation.importance["l"].values()) == pytest.approx(1)
 
 
-def test_a_molecule_with_a_lone_element_is_not_tested(store):
+@pytest.mark.parametrize("model", ["ridge", "kernel"])
+def test_a_molecule_with_a_lone_element_is_not_tested(store, model):
     store.add([with_value("CH3SH", 0)], source="data")
-    assert train(store, model="ridge", folds=2).record["tested"] == len(store) - 1
+    assert train(store, model=model, folds=2).record["tested"] == len(store) - 1
 
 
 def test_a_model_of_dft_forces_relaxes_water_to_its_dft_geometry(tmp_path):
