@@ -4,10 +4,12 @@ python benchmarks/report.py store/report.html
 """
 
 import argparse
+import io
 import shutil
 import time
 from pathlib import Path
 
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
 SWEEP = """plot => {
@@ -37,7 +39,8 @@ def main() -> None:
         opened, moved = time.perf_counter() - start, page.locator("#residuals").evaluate(SWEEP)
         if arguments.picture:
             page.hover("#parity", position={"x": 285, "y": 165})
-            page.screenshot(path=arguments.picture)
+            picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
+            picture.quantize(method=Image.Quantize.FASTOCTREE).save(arguments.picture)
     print(f"{path.stat().st_size / 1e6:.1f} MB, drawn in {opened:.1f} s, {moved:.1f} ms a move")
 
 
