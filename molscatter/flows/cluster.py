@@ -1,9 +1,10 @@
 """Labelling on a Dask cluster whose workers share the store's file system."""
 
+import asyncio
 from pathlib import Path
 
 import numpy as np
-from distributed import Client, KilledWorker, WorkerPlugin
+from distributed import Client, KilledWorker, Security, WorkerPlugin, connect
 from numpy.typing import NDArray
 from prefect import flow
 from prefect_dask import DaskTaskRunner
@@ -28,8 +29,9 @@ class NoTelemetry(WorkerPlugin):
 def label_on_dask(
     store: Store, recipe: Recipe, ids: NDArray[np.int64], deadline: float | None
 ) -> Labelling:
-    address = recipe.label.dask
+    address = str(recipe.label.dask)
     try:
+        asyncio.run(_reach(address))
         with Client(address, timeout=CONNECT_SECONDS, set_as_default=False) as client:
             client.run_on_scheduler(NoTelemetry)
             client.register_plugin(NoTelemetry())
@@ -51,6 +53,12 @@ def label_on_dask(
     failures = [failure for failure in store.failures(recipe.method) if failure.id in wanted]
     left = len(unlabelled(store, recipe.method, ids, recipe.label.forces))
     return Labelling(len(ids) - len(failures) - left, failures, postponed=left)
+
+
+async def _reach(address: str) -> None:
+    """A `Client` that fails to connect hangs as it is collected, then prints a traceback."""
+    channel = await connect(address, CONNECT_SECONDS, **Security().get_connection_args("client"))
+    await channel.close()
 
 
 def _scatter(store: Path, recipe: Recipe, ids: list[int], deadline: float | None) -> None:

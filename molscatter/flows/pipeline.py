@@ -106,7 +106,7 @@ def _learn(store: Store, recipe: Recipe, budget: Active, space: Space) -> Run:
     chosen = active.acquire(
         store, pool[: budget.count], partial(_label, store, recipe), budget.seconds
     )
-    used_up = "; the space is used up" if len(pool) < budget.pool else ""
+    used_up = ", all that is left of the space" if len(pool) < budget.pool else ""
     tell(f"chose {chosen} molecules from a pool of {len(pool)}{used_up}")
     _, verdict = retrain()
     tell(str(verdict))
