@@ -40,7 +40,7 @@ def main() -> None:
         if arguments.picture:
             page.hover("#parity", position={"x": 285, "y": 165})
             picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
-            picture.quantize(method=Image.Quantize.FASTOCTREE).save(arguments.picture)
+            picture.quantize(method=Image.Quantize.MEDIANCUT).save(arguments.picture)
     print(f"{path.stat().st_size / 1e6:.1f} MB, drawn in {opened:.1f} s, {moved:.1f} ms a move")
 
 

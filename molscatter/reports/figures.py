@@ -13,6 +13,7 @@ from molscatter.molecule import Molecule
 
 WORST = 12
 SIZE_BINS = 24
+SHARES = 12
 CALIBRATION_BINS = 10
 CHEMICAL_ACCURACY = {"kcal/mol": 1.0, "eV": 0.0433641}
 
@@ -80,7 +81,7 @@ def held_out_figures(
         ],
         "learning_curve": [{"n": int(n), "mae": float(e)} for n, e in evaluation.learning_curve],
         "terms_curve": [{"terms": int(n), "mae": float(e)} for n, e in evaluation.terms_curve],
-        "importance": evaluation.importance,
+        "importance": {axis: _largest(part) for axis, part in evaluation.importance.items()},
         "calibration": _calibration(errors, evaluation.half_width),
         "worst": [
             {
@@ -94,6 +95,15 @@ def held_out_figures(
             for row, molecule in zip(worst_rows(evaluation), worst, strict=True)
         ],
     }
+
+
+def _largest(shares: dict[str, float]) -> dict[str, float]:
+    """A short list keeps its order. A long one is ranked, and its tail is summed."""
+    if len(shares) <= SHARES + 1:
+        return shares
+    ranked = sorted(shares.items(), key=lambda item: -item[1])
+    rest = [share for _, share in ranked[SHARES:]]
+    return dict(ranked[:SHARES]) | {f"{len(rest)} others": sum(rest)}
 
 
 def _calibration(errors: NDArray[np.float64], half_widths: NDArray[np.float64]) -> list[Figures]:

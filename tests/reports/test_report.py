@@ -120,9 +120,13 @@ def test_what_cannot_be_reported_is_named(store, tmp_path):
 def test_figures_by_hand():
     water, methane = (Molecule(g2[name].numbers, g2[name].positions) for name in ("H2O", "CH4"))
     arrays = np.array([[0, 0, 10], [0.5, -2, 14], [10, 20, 40], [1, 1, 5]])
+    shares = {"channel": {str(index): index / 105 for index in range(15)}}
     composition = Composition.of([water, water, methane])
     figures = held_out_figures(
-        Evaluation(np.arange(3), *arrays), composition, [methane, water, water], "kcal/mol"
+        Evaluation(np.arange(3), *arrays, importance=shares),
+        composition,
+        [methane, water, water],
+        "kcal/mol",
     )
     assert figures["by_size"] == [
         {"atoms": 3, "n": 2, "mae": 1.25, "baseline_mae": 15},
@@ -131,6 +135,10 @@ def test_figures_by_hand():
     assert [(row["element"], row["n"]) for row in figures["by_element"]] == [
         ("H", 3), ("C", 1), ("O", 2)
     ]  # fmt: skip
+    assert [*figures["importance"]["channel"].items()][-2:] == [
+        ("3", 3 / 105),
+        ("3 others", pytest.approx(3 / 105)),
+    ]
     assert [row["error"] for row in figures["worst"]] == [4, -2, 0.5]
     assert (figures["within_chemical_accuracy"], figures["coverage"]) == (1 / 3, 2 / 3)
 

@@ -35,7 +35,8 @@ def read_sdf(lines: Iterable[str]) -> Iterator[Entry]:
 
 
 def _sdf_blocks(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
-    start, block = 1, []
+    start = 1
+    block: list[str] = []
     for number, line in enumerate(chain(lines, ["$$$$"]), 1):
         if line.lstrip().startswith("$$$$"):
             if any(block):
