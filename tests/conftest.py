@@ -24,8 +24,8 @@ def imports_of():
     """The packages that a fresh interpreter loads to run some code."""
 
     def run(code):
-        script = f"{code}\nimport sys; print(*sys.modules)"
+        script = f"{code}\nimport sys; print('\\n', *sys.modules)"
         output = subprocess.check_output([sys.executable, "-c", script], text=True)
-        return {name.partition(".")[0] for name in output.split()}
+        return {name.partition(".")[0] for name in output.splitlines()[-1].split()}
 
     return run
