@@ -27,7 +27,12 @@ class Structure(Protocol):
 
 def close_pairs(positions: NDArray[np.float64], radius: float) -> NDArray[np.intp]:
     """Indices (pairs, 2) of the atoms within `radius` of each other, the lower one first."""
-    from scipy.spatial import KDTree  # slow to import, and `status` and `export` never get here
+    if len(positions) <= 64:  # building a tree would take longer
+        offsets = positions[:, None] - positions
+        pairs = np.argwhere(np.einsum("ijk,ijk->ij", offsets, offsets) <= radius**2)
+        return pairs[pairs[:, 0] < pairs[:, 1]]
+
+    from scipy.spatial import KDTree  # slow to import
 
     return KDTree(positions).query_pairs(radius, output_type="ndarray")
 

@@ -1,6 +1,6 @@
 """Which channels, scales and l carry a model's prediction."""
 
-from collections import defaultdict
+import re
 from typing import Any
 
 import numpy as np
@@ -24,13 +24,18 @@ def importance(model: Model, inputs: Any) -> dict[str, dict[str, float]]:
         features = torch.tensor(inputs, dtype=torch.float64, requires_grad=True)
         (gradient,) = torch.autograd.grad(model.regressor.forward(features).sum(), features)
         effects, labels = gradient.numpy() * inputs, model.descriptor.labels()
-    shares: dict[str, dict[str, float]] = defaultdict(dict)
-    for column in ("channel", "scale", "l"):
-        values = np.unique(labels[column]).tolist()
-        spreads = np.array([effects[:, labels[column] == v].sum(1).std() for v in values]) + 1e-300
-        names = [f"{v:.2f} Å" if column == "scale" else str(v) for v in values]
-        shares[column] = dict(zip(names, (spreads / spreads.sum()).tolist(), strict=True))
-    return dict(shares)
+    # A product of fields counts towards each channel in it.
+    factors = [set(re.sub(r"\(.*?\)", "", channel).split("*")) for channel in labels["channel"]]
+    groups: dict[str, dict[str, Any]] = {
+        "channel": {c: [c in own for own in factors] for c in sorted(set().union(*factors))},
+        "scale": {f"{s:.2f} Å": labels["scale"] == s for s in np.unique(labels["scale"])},
+        "l": {str(l): labels["l"] == l for l in np.unique(labels["l"])},
+    }
+    shares = {}
+    for kind, masks in groups.items():
+        spreads = np.array([effects[:, mask].sum(1).std() for mask in masks.values()]) + 1e-300
+        shares[kind] = dict(zip(masks, (spreads / spreads.sum()).tolist(), strict=True))
+    return shares
 
 
 def _field_effects(regressor: AtomicRegressor, structures: Any) -> tuple[Floats, Labels]:
