@@ -43,7 +43,7 @@ def test_an_error_inside_the_flow_is_one_line_and_makes_no_store(user, api):
         ({"generate": {}, "label": {"xc": "pbe00"}}, "pbe00"),
         ({"generate": {"elements": "I"}, "label": {"basis": "6-31g"}}, "no functions for I"),
         ({"generate": {}, "train": {"preset": "kymatio"}}, "kymatio-qm7"),
-        ({"train": {}}, "no store"),
+        ({"train": {}}, "no molecules"),
     ],
 )
 def test_what_would_fail_later_is_refused_first(tmp_path, recipe, cause):
