@@ -14,6 +14,7 @@ from molscatter.errors import MolscatterError
 
 def serve(connection: Connection) -> None:
     """Answers a call with None as it begins, then with its result and its cause of failure."""
+    reply: tuple[object, str | None]
     while True:
         call = connection.recv()
         connection.send(None)
