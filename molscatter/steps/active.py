@@ -61,7 +61,9 @@ def promote(store: Store, candidate: Run) -> Verdict:
         incumbent = None  # `molscatter train` made it from everything, so it would always win
     models = [load_model(run.model_path) for run in (candidate, incumbent) if run]
     # A model has no answer for an element that it never saw.
-    molecules = [m for m in store.molecules(test) if all(_knows(model, m) for model in models)]
+    molecules = [
+        m for m in store.molecules(test) if all(model.baseline.covers(m) for model in models)
+    ]
     if not molecules:
         raise MolscatterError("no test molecule has only trained elements; raise [generate] count")
     reference = store.values_of(candidate.target, [molecule.id for molecule in molecules])
@@ -75,7 +77,9 @@ def promote(store: Store, candidate: Run) -> Verdict:
 def uncertainty(model: Model, molecules: Sequence[Molecule]) -> NDArray[np.float64]:
     """Half the width of each prediction's interval; infinite where there is no prediction."""
     widths = np.full(len(molecules), np.inf)
-    if known := [index for index, molecule in enumerate(molecules) if _knows(model, molecule)]:
+    if known := [
+        index for index, molecule in enumerate(molecules) if model.baseline.covers(molecule)
+    ]:
         widths[known] = model.assess([molecules[index] for index in known]).half_width
     return widths
 
@@ -113,11 +117,3 @@ def acquire(
         if deadline is not None:
             size = max(min(taken, int(taken * (deadline - time()) / (time() - start))), 0)
     return taken
-
-
-def _knows(model: Model, molecule: Molecule) -> bool:
-    try:
-        model.check(molecule)
-    except MolscatterError:
-        return False
-    return True
