@@ -1,10 +1,12 @@
 """From a bond graph to a relaxed 3D geometry."""
 
+from collections.abc import Callable
+
 import numpy as np
 from ase.data import covalent_radii
 from numpy.typing import NDArray
 from rdkit import Chem, rdBase
-from rdkit.Chem import rdDistGeom, rdForceFieldHelpers
+from rdkit.Chem import rdDistGeom, rdForceFieldHelpers, rdMolTransforms
 from rdkit.ForceField.rdForceField import ForceField, MMFFMolProperties
 
 from molscatter.errors import MolscatterError
@@ -13,6 +15,8 @@ from molscatter.molecule import UNSTATED, Molecule
 
 MAX_EMBEDDED_ATOMS = 500  # in one fragment; distance geometry costs the cube of it
 FRAGMENT_GAP = 3.0  # Å
+ALLENE = Chem.MolFromSmarts("*-[C,N]=C=[C,N]-*")
+ALLENE_STIFFNESS = 0.01  # kcal/mol/degree²
 
 # RDKit's own limit of ten tries per atom is what makes cages fail slowly. A few tries at each of
 # these get further, and unlike a time-out they end the same way on every machine.
@@ -58,11 +62,24 @@ def force_field(conformer: Chem.Mol) -> tuple[ForceField, str]:
     """The best force field that covers every atom, and its name."""
     properties = rdForceFieldHelpers.MMFFGetMoleculeProperties(conformer)
     if properties and not any(_is_too_long(bond, properties) for bond in conformer.GetBonds()):
-        return rdForceFieldHelpers.MMFFGetMoleculeForceField(conformer, properties), "mmff94"
+        field = rdForceFieldHelpers.MMFFGetMoleculeForceField(conformer, properties)
+        _twist_allenes(conformer, field.MMFFAddTorsionConstraint)
+        return field, "mmff94"
     Chem.SanitizeMol(conformer)  # MMFF94 has put its own aromaticity in
     if rdForceFieldHelpers.UFFHasAllMoleculeParams(conformer):
-        return rdForceFieldHelpers.UFFGetMoleculeForceField(conformer), "uff"
+        field = rdForceFieldHelpers.UFFGetMoleculeForceField(conformer)
+        _twist_allenes(conformer, field.UFFAddTorsionConstraint)
+        return field, "uff"
     raise MolscatterError("neither MMFF94 nor UFF covers its atoms; give 3D coordinates")
+
+
+def _twist_allenes(conformer: Chem.Mol, add_torsion: Callable[..., None]) -> None:
+    """Neither force field has a torsion across C=C=C, so its ends would turn freely."""
+    matches = conformer.GetSubstructMatches(ALLENE, maxMatches=MAX_EMBEDDED_ATOMS * 4)
+    for first, start, _, end, last in {match[2]: match for match in matches}.values():
+        atoms = first, start, end, last
+        angle = np.copysign(90, rdMolTransforms.GetDihedralDeg(conformer.GetConformer(), *atoms))
+        add_torsion(*atoms, False, angle - 0.01, angle + 0.01, ALLENE_STIFFNESS)
 
 
 def _is_too_long(bond: Chem.Bond, properties: MMFFMolProperties) -> bool:

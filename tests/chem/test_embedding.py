@@ -72,3 +72,13 @@ def test_charge_spin_and_origin(smiles, charge, multiplicity, geometry):
 def test_what_cannot_be_built_is_refused_with_its_cause(smiles, cause):
     with pytest.raises(MolscatterError, match=cause):
         from_smiles(smiles)
+
+
+@pytest.mark.parametrize("smiles", ["C=C=C", "C=C=CCl", "C=C=C(F)Cl", "C(C)=C=CC", "C=C=N"])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_ends_of_an_allene_are_at_right_angles(smiles, seed):
+    graph = Chem.AddHs(Chem.MolFromSmiles(smiles))
+    atoms = embed(graph, seed).to_atoms()
+    matches = graph.GetSubstructMatches(Chem.MolFromSmarts("*-*=C=*-*"))
+    twists = [atoms.get_dihedral(a, b, c, d) % 180 for a, b, _, c, d in matches]
+    assert twists and np.abs(np.array(twists) - 90).max() < 10
