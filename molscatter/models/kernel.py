@@ -72,7 +72,8 @@ class Kernel(AtomicRegressor):
         offsets = least_squares(baseline, y)
         # The metric and the slopes never see these, so their residuals are honest. They go last.
         if len(X) >= MIN_TO_LEARN or any(forces is not None for forces in self._forces):
-            held = hold_out(groups, 0.15, 1500, self.random_state)
+            share = np.clip(100 / len(X), 0.15, 0.4)  # an interval needs about 100 residuals
+            held = hold_out(groups, share, 1500, self.random_state)
         else:
             held = np.ones(len(X), bool)
         order = np.argsort(held, kind="stable")

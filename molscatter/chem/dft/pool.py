@@ -77,10 +77,10 @@ class Worker:
         """None while the job runs."""
         result, cause = None, f"timed out after {self.timeout:g} s; raise --timeout"
         try:
-            if self.connection.poll():
-                if (reply := self.connection.recv()) is None:
-                    self.deadline = time.monotonic() + self.timeout
-                    return None
+            reply = None
+            if self.connection.poll() and (reply := self.connection.recv()) is None:  # it has begun
+                self.deadline = time.monotonic() + self.timeout
+            if reply is not None:
                 result, cause = reply
             elif time.monotonic() < self.deadline:
                 return None
