@@ -21,7 +21,7 @@ MODELS: dict[str, type[Regressor]] = {
     "neural": Neural,
 }
 
-KERNEL_ATOMS = 220_000  # past this the kernel is still the more accurate, but slow to predict
+KERNEL_ATOMS = 220_000  # past this the kernel is too slow to predict with
 
 
 def find_model(name: str) -> type[Regressor]:

@@ -28,7 +28,7 @@ def test_features_agree_with_kymatio():
     assert errors[q == 0.5].max() < 2e-2
     assert errors[q == 1].max() < 3e-3
     assert errors[(q >= 2) & first].max() < 2e-4
-    # At order 2, Kymatio's own grid puts it 4e-4 from the converged values.
+    # At order 2 each engine's grid puts it 3e-4 to 4e-4 from water's converged values.
     assert errors[(q >= 2) & ~first].max() < 1e-3
 
 
