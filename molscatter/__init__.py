@@ -6,15 +6,24 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from molscatter.errors import MolscatterError
     from molscatter.features.transformer import Scattering
+    from molscatter.features.volumes import HarmonicScattering3D
     from molscatter.models.calculator import Calculator
     from molscatter.models.saved import load_model
     from molscatter.storage.dataset import open_dataset
 
-__all__ = ["Calculator", "MolscatterError", "Scattering", "load_model", "open_dataset"]
+__all__ = [
+    "Calculator",
+    "HarmonicScattering3D",
+    "MolscatterError",
+    "Scattering",
+    "load_model",
+    "open_dataset",
+]
 
 # Imported on first use: torch, xarray and scikit-learn take a second each.
 _HOMES = {
     "Calculator": "models.calculator",
+    "HarmonicScattering3D": "features.volumes",
     "MolscatterError": "errors",
     "Scattering": "features.transformer",
     "load_model": "models.saved",

@@ -13,6 +13,8 @@ from ase.data import chemical_symbols
 from ase.formula import Formula
 from numpy.typing import NDArray
 
+from molscatter.density import Density
+
 UNSTATED = 0
 """The multiplicity of a molecule whose spin nobody gave. Labelling finds its ground state."""
 
@@ -36,6 +38,8 @@ class Molecule:
     """Numeric values that came with the molecule, by column name."""
     forces: NDArray[np.float64] | None = None
     """(atoms, 3), kcal/mol/Å, where they came with the molecule."""
+    density: Density | None = None
+    """Where one came with the molecule, or was attached for the features that need it."""
 
     def __post_init__(self) -> None:
         # Extended XYZ keeps 8 decimals: rounding here lets an exported molecule keep its id.

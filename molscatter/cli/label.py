@@ -11,6 +11,9 @@ def label(
     xc: Annotated[str, typer.Option(help="The functional, by its name in PySCF.")] = "pbe0",
     basis: Annotated[str, typer.Option(help="The basis set, by its name in PySCF.")] = "def2-svp",
     forces: Annotated[bool, typer.Option("--forces", help="Also compute the forces.")] = False,
+    density: Annotated[
+        bool, typer.Option("--density", help="Also keep the electron density.")
+    ] = False,
     retry_failed: Annotated[
         bool, typer.Option("--retry-failed", help="Try again the molecules that failed.")
     ] = False,
@@ -47,7 +50,7 @@ def label(
         return
 
     limits = workers, timeout, memory, seconds
-    done = label(opened, method, None, forces, retry_failed, *limits, skip_unfit)
+    done = label(opened, method, None, forces, retry_failed, *limits, skip_unfit, density)
     for headline in headlines(opened, done.failures[:FAILURES_SHOWN]):
         say(f"failed: {headline}")
     counts = {

@@ -1,15 +1,15 @@
 """Molecules as tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
+from molscatter.density import Density, density_of
 from molscatter.geometry import Structure, close_pairs
 
 
@@ -29,6 +29,8 @@ class Batch:
     device: torch.device
     dtype: torch.dtype
     """Where, and how precisely, features are computed."""
+    density: Density | None = None
+    """Of all the atoms, if every molecule brought one."""
 
     @classmethod
     def of(
@@ -37,12 +39,14 @@ class Batch:
         device: torch.device | None = None,
         dtype: torch.dtype = torch.float32,
     ) -> "Batch":
+        densities = [density for s in structures if (density := density_of(s))]
         return cls(
             np.concatenate([s.numbers for s in structures], dtype=np.int64),
             torch.from_numpy(np.concatenate([s.positions for s in structures], dtype=np.float64)),
             [len(s.numbers) for s in structures],
             device or best_device(),
             dtype,
+            Density.joined(densities) if len(densities) == len(structures) else None,
         )
 
     @property
@@ -62,13 +66,61 @@ class Batch:
 
     def fragments(self, gap: float) -> tuple["Batch", Tensor]:
         """The parts that lie more than `gap` apart, as molecules, and the molecule of each."""
+        points, starts = self.positions.detach().numpy(), np.cumsum(self.sizes) - self.sizes
+        spans = np.maximum.reduceat(points, starts) - np.minimum.reduceat(points, starts)
+        if np.linalg.norm(spans, axis=1).max() <= gap:
+            return self, torch.arange(len(self.sizes), device=self.device)
+
+        from scipy.sparse import coo_array  # slow to import
+        from scipy.sparse.csgraph import connected_components
+
         pairs, count = self.pairs(gap), len(self.numbers)
         graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(count, count))
         parts = connected_components(graph, directed=False)[1]
         order, sizes = np.argsort(parts, kind="stable"), np.bincount(parts)
         owners = torch.from_numpy(self.owners[order][np.cumsum(sizes) - 1]).to(self.device)
-        atoms = self.numbers[order], self.positions[torch.from_numpy(order)]
-        return Batch(*atoms, sizes.tolist(), self.device, self.dtype), owners
+        return self._of_atoms(order, sizes.tolist()), owners
+
+    def split(self, atoms: int) -> list["Batch"]:
+        """Consecutive molecules, about that many atoms at a time."""
+        if len(parts := runs(self.sizes, atoms)) == 1:
+            return [self]
+        edges = np.cumsum([0, *self.sizes])
+        return [
+            self._of_atoms(np.arange(edges[p.start], edges[p.stop]), self.sizes[p]) for p in parts
+        ]
+
+    def _of_atoms(self, atoms: NDArray[np.intp], sizes: list[int]) -> "Batch":
+        positions = self.positions[torch.from_numpy(atoms)]
+        density = self.density and self.density.of_atoms(atoms)
+        return Batch(self.numbers[atoms], positions, sizes, self.device, self.dtype, density)
 
     def cast(self, values: Tensor) -> Tensor:
         return values.to(self.device, self.dtype)
+
+
+def padded(molecules: Sequence[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+    """Stacks each molecule's centres and weights. Padding repeats a centre, with no weight."""
+    most = max(len(centres) for centres, _ in molecules)
+    centres = torch.stack([c[torch.arange(most).clamp(max=len(c) - 1)] for c, _ in molecules])
+    return centres, torch.nn.utils.rnn.pad_sequence([w for _, w in molecules], batch_first=True)
+
+
+@contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """Gaussian tails underflow, which is slow on many CPUs.
+
+    Keep SciPy's KDTree outside: in this mode it recurses until it crashes.
+    """
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+def runs(sizes: Sequence[int] | NDArray[np.integer], budget: int) -> list[slice]:
+    """Consecutive slices whose sizes add up to about `budget`, of at least one item each."""
+    bins = (np.cumsum(sizes) - sizes) // budget
+    starts = np.flatnonzero(np.diff(bins, prepend=-1)).tolist()
+    return list(map(slice, starts, [*starts[1:], len(sizes)]))

@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from molscatter.geometry import close_pairs
+from molscatter.shells import period
 
 CHANNELS = ("nuclear", "valence", "core", "bond")
 
-_CLOSED_SHELLS = np.array([0, 2, 10, 18, 36, 54, 86, 118])
 # A bond's weight falls smoothly to zero over this range of lengths, in Å, so that a shorter bond
 # weighs more and forces stay continuous.
 _BOND_LENGTHS = (0.9, 1.75)
@@ -17,18 +17,10 @@ _BOND_LENGTHS = (0.9, 1.75)
 _ROW_SHIFT = 0.35
 
 
-def electron_counts(numbers: NDArray[np.int64]) -> dict[str, NDArray[np.int64]]:
-    row = np.searchsorted(_CLOSED_SHELLS, numbers)
-    # In the p block, the filled d and f shells belong to the core too.
-    in_p_block = _CLOSED_SHELLS[row] - numbers < 6
-    core = np.maximum(_CLOSED_SHELLS[row - 1], (_CLOSED_SHELLS[row] - 8) * in_p_block)
-    return {"nuclear": numbers, "valence": numbers - core, "core": core}
-
-
 def bond_sources(numbers: NDArray[np.int64], positions: Tensor) -> tuple[Tensor, Tensor]:
     """The midpoints of bonds, (bonds, 3) in Å, and their weights."""
     shortest, longest = _BOND_LENGTHS
-    shifts = _ROW_SHIFT * (np.searchsorted(_CLOSED_SHELLS, numbers).clip(max=4) - 2)
+    shifts = _ROW_SHIFT * (period(numbers).clip(max=4) - 2)
     pairs = close_pairs(positions.detach().numpy(), max(longest + 2 * shifts.max(), 0))
     first, second = positions[pairs[:, 0]], positions[pairs[:, 1]]
     lengths = (first - second).norm(dim=1) - torch.from_numpy(shifts[pairs].sum(axis=1))

@@ -26,6 +26,8 @@ class Descriptor(Settings, ABC):
 
     atoms_per_batch: ClassVar[dict[str, int]]
     """By device type: what keeps a CPU in its cache, and a GPU busy."""
+    has_small_steps: ClassVar[bool] = False
+    """Whether a batch takes thousands of torch calls, which threads cannot share out."""
 
     @abstractmethod
     def compute(self, batch: Batch) -> Tensor:

@@ -1,8 +1,7 @@
 """Runs a descriptor over many molecules, in batches that suit the device."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,14 +9,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from molscatter.errors import MolscatterError, unknown
-from molscatter.features.batch import Batch, best_device
+from molscatter.features.batch import Batch, best_device, runs
+from molscatter.features.cores import across_processes, across_threads
 from molscatter.features.descriptor import Descriptor
 from molscatter.geometry import Structure, check_geometry
 
 ENGINES = ("torch", "kymatio")
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def compute_features(
@@ -57,8 +54,9 @@ def map_batches(
     sizes = np.array([len(structure.numbers) for structure in structures], int)
     order = np.argsort(-sizes, kind="stable")  # like sizes together, so that padding is small
     groups = [order[s] for s in runs(sizes[order], descriptor.atoms_per_batch[device.type])]
+    across = across_processes if descriptor.has_small_steps else across_threads
     results = np.empty(0)
-    for rows, block in zip(groups, across_cores(compute, groups, device), strict=True):
+    for rows, block in zip(groups, across(compute, groups, device), strict=True):
         if not results.size:
             results = np.empty((len(structures), *block.shape[1:]), block.dtype)
         results[rows] = block
@@ -77,27 +75,3 @@ def check_all(structures: Sequence[Structure], *checks: Callable[[Structure], ob
                 check(structure)
         except MolscatterError as error:
             raise MolscatterError(f"molecule {index}: {error}") from None
-
-
-def runs(sizes: Sequence[int] | NDArray[np.integer], budget: int) -> list[slice]:
-    """Consecutive slices whose sizes add up to about `budget`, of at least one item each."""
-    bins = (np.cumsum(sizes) - sizes) // budget
-    starts = np.flatnonzero(np.diff(bins, prepend=-1)).tolist()
-    return list(map(slice, starts, [*starts[1:], len(sizes)]))
-
-
-def across_cores(work: Callable[[T], R], jobs: Sequence[T], device: torch.device) -> Iterator[R]:
-    """`map`, with one job to a core: a job's arrays are too small for torch to split well."""
-    cores = torch.get_num_threads()
-    if device.type != "cpu" or len(jobs) == 1:
-        yield from map(work, jobs)
-        return
-    # Freeing one large block stops glibc from handing each later array back to the system,
-    # which would cost a page fault for every 4 kB of every field.
-    torch.empty(30 << 20, dtype=torch.uint8)
-    pool = ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,))
-    try:
-        yield from pool.map(work, jobs)
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(cores)

@@ -1,70 +1,111 @@
 """Quadrature grids that fit a molecule: along its own axes, and coarser where fields die out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache, reduce
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
+
+from molscatter.features.reductions import power_sums
 
 # In widths τ of the field to be integrated, counted from the outermost atom along an axis:
 REACH = 6.0  # where the grid ends
 KNEE = 3.0  # where the spacing has doubled
 BEND = 0.8  # the length over which its excess grows by e
 
+Box = list[list[float]]
+"""For each axis and molecule, how far the outermost atom lies from the centre."""
+
+K = TypeVar("K", bound=Hashable)
+
+
+class Axis(NamedTuple):
+    """The trapezoid rule under a sinh stretch, for a field of `width`. `spacing` is in widths.
+
+    The stretch is analytic, so the rule keeps its fast convergence, and the nodes are symmetric,
+    so the sign of an axis does not matter.
+    """
+
+    edge: float
+    width: float
+    spacing: float
+
+    def envelope(self) -> Tensor:
+        """At each node, about the most that the field can be, relative to its peak."""
+        outside = (rule(self)[0].abs() - self.edge).clamp(min=0) / self.width
+        return torch.exp(-outside.square() / 2)
+
+
+@lru_cache(4096)
+def rule(axis: Axis) -> Tensor:
+    """(2, nodes): the nodes and their weights."""
+    edge = axis.edge / axis.width
+    count = int((edge + REACH) / axis.spacing)
+    steps = (torch.arange(-count, count, dtype=torch.float64) + 0.5) * axis.spacing
+    up, down = (((s - edge - KNEE) / BEND).exp() for s in (steps, -steps))
+    table = torch.stack([steps + BEND * (up - down), (1 + up + down) * axis.spacing])
+    return table[:, table[0].abs() < edge + REACH] * axis.width
+
 
 @dataclass(frozen=True)
 class Grid:
     """A product grid for each molecule of a batch. Fields on it are (batch, channels, z, y, x)."""
 
-    nodes: tuple[Tensor, ...]
-    """For x, y and z, (batch, nodes)."""
-    weights: tuple[Tensor, ...]
-    """Likewise. They are zero where a molecule needs fewer nodes than others in its batch."""
+    axes: list[list[Axis]]
+    """For x, y and z, each molecule's."""
+    like: Tensor
+    """Gives the device and the precision."""
 
     @classmethod
-    def around(cls, centres: Tensor, width: float, spacing: float) -> "Grid":
-        """The trapezoid rule under a sinh stretch, for aligned (batch, sources, 3) centres.
+    def around(cls, box: Box, width: float, spacing: float, like: Tensor) -> "Grid":
+        return cls([[Axis(edge, width, spacing) for edge in edges] for edges in box], like)
 
-        `spacing` is in widths. The stretch is analytic, so the rule keeps its fast convergence,
-        and the nodes are symmetric, so the sign of an axis does not matter.
-        """
-        points = centres.detach().mT / width
-        edge = points.amax(dim=2, keepdim=True)
-        count = int((edge.max() + REACH) / spacing)
-        steps = (torch.arange(-count, count).to(points) + 0.5) * spacing
-        up, down = (((s - edge - KNEE) / BEND).clamp(max=30).exp() for s in (steps, -steps))
-        nodes = steps + BEND * (up - down)
-        # This also drops the empty space between distant fragments.
-        near = (nodes[..., None] - points[:, :, None]).abs().amin(dim=3) < REACH
-        table = torch.stack([nodes, (1 + up + down) * spacing]) * (near * points.new_tensor(width))
-        axes = [table[:, :, axis, used] for axis, used in enumerate(near.any(dim=0).cpu())]
-        return cls(tuple(axis[0] for axis in axes), tuple(axis[1] for axis in axes))
+    @cached_property
+    def rules(self) -> list[Tensor]:
+        """For each axis, (batch, 2, nodes). Padding has no weight."""
+        return [stacked(rule, axes, self.like) for axes in self.axes]
+
+    @property
+    def nodes(self) -> list[Tensor]:
+        return [table[:, 0] for table in self.rules]
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(nodes.shape[1] for nodes in reversed(self.nodes))
+        return tuple(table.shape[2] for table in reversed(self.rules))
 
     @cached_property
     def volumes(self) -> Tensor:
-        """Each voxel's weight, (batch, 1, voxels)."""
-        x, y, z = self.weights
-        plane = (y[:, :, None] * x[:, None]).flatten(1)
-        return (z[:, :, None] * plane[:, None]).view(len(x), 1, -1)
+        """Each voxel's weight, (batch, voxels)."""
+        weights = (table[:, 1] for table in self.rules)
+        return reduce(lambda inner, outer: (outer[..., None] * inner[:, None]).flatten(1), weights)
 
     def integrals(self, field: Tensor, powers: Sequence[float]) -> Tensor:
         """∫ field^q, (batch, channels, powers)."""
-        flat = field.flatten(2)
-        return torch.cat([self.volumes @ (flat if q == 1 else flat**q).mT for q in powers], 1).mT
+        return power_sums(field.flatten(2), self.volumes, powers)
 
 
-def align(positions: Tensor) -> Tensor:
-    """Float64 (atoms, 3) positions along their principal axes, longest first, in a centred box.
+def stacked(table_of: Callable[[K], Tensor], keys: Sequence[K], like: Tensor) -> Tensor:
+    """Each key's table, padded with zeros to one shape."""
+    if len(keys) == 1:
+        return table_of(keys[0]).to(like)[None]
+    places = {key: place for place, key in enumerate(dict.fromkeys(keys))}
+    tables = [table_of(key) for key in places]
+    shape = np.max([table.shape for table in tables], axis=0)
+    padded = [pad(t, [n for gap in (shape - t.shape)[::-1] for n in (0, gap)]) for t in tables]
+    return torch.stack(padded).to(like)[[places[key] for key in keys]]
 
-    Turned, moved or reordered copies of a molecule thus meet the same grid. The frame is held
-    constant under autograd, which is right because the integrals do not depend on it.
-    """
+
+def box_of(centres: Tensor, step: float) -> Box:
+    """For aligned (batch, sources, axes) centres. Rounding lets molecules share their tables."""
+    return ((centres.detach().amax(dim=1) / step).round() * step).T.tolist()
+
+
+def principal_axes(positions: Tensor) -> Tensor:
+    """As columns, longest first, for float64 (atoms, 3) positions."""
     points = positions.detach().numpy()
     points = points - points.mean(axis=0)
     spread = points.T @ points
@@ -75,6 +116,15 @@ def align(positions: Tensor) -> Tensor:
         spread += pull * np.outer(outermost, outermost)
         along = np.outer(remainder @ outermost, outermost) / (outermost @ outermost + 1e-30)
         remainder = remainder - along
-    turned = positions @ torch.from_numpy(np.linalg.eigh(spread)[1][:, ::-1].copy())
+    return torch.from_numpy(np.linalg.eigh(spread)[1][:, ::-1].copy())
+
+
+def align(positions: Tensor) -> Tensor:
+    """Along their principal axes, in a centred box.
+
+    Turned, moved or reordered copies of a molecule thus meet the same grid. The frame is held
+    constant under autograd, which is right because the integrals do not depend on it.
+    """
+    turned = positions @ principal_axes(positions)
     low, high = turned.detach().aminmax(dim=0)
     return turned - (low + high) / 2

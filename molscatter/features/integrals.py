@@ -1,5 +1,6 @@
 """Scattering coefficients of a molecule's Gaussian density: Σ_voxels U^q, at orders 0 to 2."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
 from math import hypot, prod, sqrt
@@ -11,13 +12,18 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from molscatter.errors import MolscatterError, unknown
-from molscatter.features.batch import Batch
-from molscatter.features.channels import CHANNELS, bond_sources, electron_counts
+from molscatter.features.batch import Batch, flushing_denormals, padded
+from molscatter.features.channels import CHANNELS, bond_sources
+from molscatter.features.convolution import Wavelets
 from molscatter.features.descriptor import Descriptor, Labels, label_table, symbols
-from molscatter.features.fields import GridWavelets, moduli_of_gaussians, modulus
-from molscatter.features.grid import REACH, Grid, align
+from molscatter.features.fields import moduli_of_gaussians
+from molscatter.features.grid import REACH, Box, Grid, align, box_of
+from molscatter.shells import electron_counts
 
 MAX_VALUES = 6e7  # in one stack of fields, or of planes; about 3 GB in all
+
+Moduli = Callable[[float, int, Grid], Iterator[Tensor]]
+"""Gives a density's U_0 to U_l at a scale, on a grid. At scale 0, U_0 is the density itself."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,7 @@ class Integrals(Descriptor):
     """The quadrature's step, in widths of the finest field."""
 
     atoms_per_batch: ClassVar = {"cpu": 1, "cuda": 4000}
+    has_small_steps: ClassVar = True
 
     def __post_init__(self) -> None:
         if min(self.J, self.L) < 0 or self.max_order not in (0, 1, 2):
@@ -86,68 +93,52 @@ class Integrals(Descriptor):
         return centres / self.voxel, weights
 
     def compute(self, batch: Batch) -> Tensor:
-        molecules = [self.sources(*molecule) for molecule in batch.molecules()]
-        most = max(len(centres) for centres, _ in molecules)
-        # Padding repeats a source with no weight, so that it does not change the grid.
-        centres = torch.stack([c[torch.arange(most).clamp(max=len(c) - 1)] for c, _ in molecules])
-        weights = torch.nn.utils.rnn.pad_sequence([w for _, w in molecules], batch_first=True)
-        # Gaussian tails underflow, which is slow on many CPUs. The mode must not outlive this
-        # call: under it, SciPy's KDTree recurses until it crashes.
-        torch.set_flush_denormal(True)
-        try:
-            return self._scatter(batch.cast(centres), batch.cast(weights).mT)
-        finally:
-            torch.set_flush_denormal(False)
+        # Each far-flung fragment gets its own grid, so that the space between costs nothing.
+        fragments, owners = batch.fragments(self.reach)
+        parts = fragments.split(self.atoms_per_batch[batch.device.type])
+        values = torch.cat([self._scatter(part) for part in parts])
+        return values.new_zeros(len(batch.sizes), values.shape[1]).index_add(0, owners, values)
 
-    def _scatter(self, centres: Tensor, weights: Tensor) -> Tensor:
-        grid = self._grid(centres, self.sigma, 1.3)
-        _refuse_too_large(grid, weights)
-        (density,) = moduli_of_gaussians(centres, weights, self.sigma, 0.0, 0, grid)
-        blocks, second_order = [grid.integrals(density, self.powers)], []
-        for j, scale in enumerate(self.scales):
-            coarser = self.scales[j + 1 :] if self.max_order == 2 else []
-            first, second = self._paths_from(centres, weights, scale, coarser)
-            blocks += first
-            second_order += second
+    def _scatter(self, batch: Batch) -> Tensor:
+        centres, weights = padded([self.sources(*molecule) for molecule in batch.molecules()])
+        centres = centres.flip(2)  # z longest: the planes are small, and few atoms reach each
+        box, centres, weights = box_of(centres, 1.0), batch.cast(centres), batch.cast(weights).mT
+
+        def moduli(scale: float, max_degree: int, grid: Grid) -> Iterator[Tensor]:
+            refuse_too_large(grid, *weights.shape[1:])
+            return moduli_of_gaussians(centres, weights, self.sigma, scale, max_degree, grid.nodes)
+
         present = weights.detach().any(dim=2, keepdim=True)
-        return (torch.cat(blocks + second_order, dim=2) * present).flatten(1)
+        return (self._cascade(moduli, box, centres) * present).flatten(1)
 
-    def _paths_from(
-        self, centres: Tensor, weights: Tensor, scale: float, coarser: list[float]
-    ) -> tuple[list[Tensor], list[Tensor]]:
-        """The integrals at `scale` by l, and those of order 2 by coarser scale and l."""
-        width = hypot(scale, self.sigma)
-        grid = self._grid(centres, width, 1.0)
-        banks = []
-        if coarser:
-            # All the coarser wavelets begin with the same smoothing. Done once, it leaves them a
-            # grid that is several times smaller.
-            shared = coarser[0] / sqrt(2)
-            middle = Grid.around(centres, hypot(width, shared), 1.1 * self.spacing)
-            smoothing = GridWavelets(grid, middle, shared, 0)
-            for outer in coarser:
-                target = self._grid(centres, hypot(width, outer), 1.25)
-                banks.append(GridWavelets(middle, target, outer, self.L, done=shared))
-        first: list[Tensor] = []
-        second: list[list[Tensor]] = [[] for _ in banks]
-        fields = moduli_of_gaussians(centres, weights, self.sigma, scale, self.L, grid)
-        for l, field in enumerate(fields):
-            first.append(grid.integrals(field, self.powers))
-            if banks:
-                (smooth,) = smoothing.convolve(field, 0)
-            for bank, row in zip(banks, second, strict=True):
-                row.append(bank.target.integrals(modulus(bank.convolve(smooth, l)), self.powers))
-        return first, [block for row in second for block in row]
+    @flushing_denormals()
+    def _cascade(self, moduli: Moduli, box: Box, like: Tensor) -> Tensor:
+        """(batch, channels, features)."""
+        grid = self._grid(box, self.sigma, 1.3, like)
+        first, second = [grid.integrals(next(moduli(0.0, 0, grid)), self.powers)], []
+        for j, scale in enumerate(self.scales):
+            width = hypot(scale, self.sigma)
+            grid = self._grid(box, width, 1.0, like)
+            outer = self.scales[j + 1 :] if self.max_order == 2 else []
+            targets = [self._grid(box, hypot(width, s), 1.25, like) for s in outer]
+            banks = list(Wavelets.chain(grid, targets, outer, self.L))
+            rows: list[list[Tensor]] = [[] for _ in banks]
+            for l, field in enumerate(moduli(scale, self.L, grid)):
+                first.append(grid.integrals(field, self.powers))
+                for bank, target, row in zip(banks, targets, rows, strict=True):
+                    field = bank.reduce(field)
+                    row.append(target.integrals(bank.modulus(field, l), self.powers))
+            second += [block for row in rows for block in row]
+        return torch.cat(first + second, dim=2)
 
-    def _grid(self, centres: Tensor, width: float, slack: float) -> Grid:
+    def _grid(self, box: Box, width: float, slack: float, like: Tensor) -> Grid:
         # At coarse scales atoms overlap, and the modulus has more kinks for its width.
         refinement = (sqrt(2) * self.sigma / width) ** 0.2
-        return Grid.around(centres, width, self.spacing * slack * refinement)
+        return Grid.around(box, width, self.spacing * slack * refinement, like)
 
 
-def _refuse_too_large(grid: Grid, weights: Tensor) -> None:
-    _, channels, sources = weights.shape
-    if prod(grid.shape[1:]) * max(grid.shape[0] * channels, sources) > MAX_VALUES:
+def refuse_too_large(grid: Grid, channels: int, planes: int) -> None:
+    if prod(grid.shape[1:]) * max(grid.shape[0] * channels, planes) > MAX_VALUES:
         raise MolscatterError(
             f"a molecule needs a grid of {'×'.join(map(str, grid.shape))} points, too many for "
             "whole-space integrals; use the preset 'readout', which needs no grid"

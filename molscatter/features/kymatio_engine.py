@@ -24,7 +24,7 @@ MAX_VOXELS = 2e7  # its filters alone take 400 bytes a voxel
 class KymatioEngine:
     def __init__(self, descriptor: Integrals, shape: tuple[int, ...]) -> None:
         self.descriptor, self.shape = descriptor, shape
-        self.scattering = _kymatio_class()(
+        self.scattering = kymatio_class()(
             J=descriptor.J,
             shape=shape,
             L=descriptor.L,
@@ -69,7 +69,7 @@ class KymatioEngine:
         return density.to(best_device(), torch.float32).contiguous()
 
 
-def _kymatio_class() -> Any:
+def kymatio_class() -> Any:
     # Kymatio imports a function that SciPy has replaced by one with its arguments reordered.
     vars(scipy.special).setdefault(
         "sph_harm", lambda m, l, azimuth, polar: scipy.special.sph_harm_y(l, m, polar, azimuth)

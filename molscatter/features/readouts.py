@@ -10,9 +10,9 @@ from torch import Tensor
 
 from molscatter.errors import MolscatterError
 from molscatter.features.batch import Batch
-from molscatter.features.channels import electron_counts
 from molscatter.features.descriptor import Descriptor, Labels, label_table, symbols
 from molscatter.features.surroundings import Surroundings, by_degree, scalar_products
+from molscatter.shells import electron_counts
 
 MAX_ELEMENTS = 16  # for the summed features, which then take 0.4 MB a molecule
 

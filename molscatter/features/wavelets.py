@@ -34,7 +34,7 @@ def amplitude(l: int) -> float:
     return (2 * pi) ** 1.5 / norm * sqrt((2 * l + 1) / (4 * pi))
 
 
-def gaussian_monomials(offsets: Tensor, width: float, max_degree: int) -> Tensor:
+def gaussian_monomials(offsets: Tensor, width: float | Tensor, max_degree: int) -> Tensor:
     """The 1D factors (x/τ)^n G_τ(x) of every wavelet, with n = 0..max_degree as the first axis."""
     scaled = offsets / width
     factors = [torch.exp(-0.5 * scaled.square()) / (sqrt(2 * pi) * width)]

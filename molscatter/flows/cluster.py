@@ -51,7 +51,7 @@ def label_on_dask(
     # Counted from the store, which also has what dead workers finished.
     wanted = set(ids.tolist())
     failures = [failure for failure in store.failures(recipe.method) if failure.id in wanted]
-    left = len(unlabelled(store, recipe.method, ids, recipe.label.forces))
+    left = len(unlabelled(store, recipe.method, ids, recipe.label.forces, recipe.label.density))
     return Labelling(len(ids) - len(failures) - left, failures, postponed=left)
 
 

@@ -17,7 +17,7 @@ def label_molecules(
     store: Store, recipe: Recipe, ids: ArrayLike | None = None, deadline: float | None = None
 ) -> step.Labelling:
     """No molecule starts after `deadline`, a `time.time()`."""
-    pending = step.unlabelled(store, recipe.method, ids, recipe.label.forces)
+    pending = step.unlabelled(store, recipe.method, ids, recipe.label.forces, recipe.label.density)
     if not recipe.label.dask or not len(pending):
         return label_batch(store.path, recipe, quote(pending), deadline)
     from molscatter.flows.cluster import label_on_dask

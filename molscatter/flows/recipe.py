@@ -22,9 +22,9 @@ from pydantic import (
 
 from molscatter.chem.dft import Method
 from molscatter.chem.dft.pool import DEFAULT_TIMEOUT
+from molscatter.chem.dft.properties import UNITS
 from molscatter.chem.generation.space import Space
 from molscatter.errors import MolscatterError, unknown
-from molscatter.steps.label import UNITS
 from molscatter.storage.store import Store
 
 BUILT_IN = Path(__file__).with_name("demo.toml")
@@ -78,6 +78,7 @@ class Label(Table):
     xc: str = Method.xc
     basis: str = Method.basis
     forces: bool = False
+    density: bool = False
     skip_unfit: bool = False
     workers: PositiveInt | None = None
     timeout: PositiveFloat = DEFAULT_TIMEOUT

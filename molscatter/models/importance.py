@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from molscatter.features.batch import Batch
+from molscatter.features.batch import Batch, runs
 from molscatter.features.descriptor import Labels
-from molscatter.features.engine import runs
 from molscatter.models.atomic import AtomicRegressor
 from molscatter.models.linear import MatrixRegressor
 from molscatter.models.model import Model

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from molscatter.errors import MolscatterError
-from molscatter.features.batch import Batch
-from molscatter.features.engine import runs
+from molscatter.features.batch import Batch, runs
 from molscatter.features.readouts import Readouts
 from molscatter.features.surroundings import Surroundings
 from molscatter.geometry import Structure

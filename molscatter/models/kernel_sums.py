@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from molscatter.features.engine import across_cores, runs
+from molscatter.features.batch import runs
+from molscatter.features.cores import across_threads
 
 BLOCK = 640  # atoms; a block of the kernel then stays in the cache
 
@@ -59,7 +60,7 @@ def add_gram(gram: Tensor, points: Tensor, owners: Tensor, gain: float) -> None:
         sums = _sum_rows(strip.T.contiguous(), starts).to(gram) * gain
         gram[molecules[run, None], molecules[: run.stop]] += sums
 
-    for _ in across_cores(add_strip, range(len(blocks)), points.device):
+    for _ in across_threads(add_strip, range(len(blocks)), points.device):
         pass
 
 

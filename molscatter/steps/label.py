@@ -2,35 +2,23 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from ase.data import chemical_symbols
 from numpy.typing import ArrayLike, NDArray
 
 from molscatter.chem.dft import Method
 from molscatter.chem.dft.pool import DEFAULT_TIMEOUT, Job, Outcome, Pool
+from molscatter.chem.dft.properties import UNITS, compute_free_atoms, free_densities, values_of
+from molscatter.density import FreeAtoms
 from molscatter.errors import MolscatterError
 from molscatter.molecule import Molecule
 from molscatter.progress import progress_bar
+from molscatter.storage.densities import with_density
 from molscatter.storage.records import Failure, Label, Provenance, versions_of
 from molscatter.storage.store import Store
-
-if TYPE_CHECKING:
-    from molscatter.chem.dft.calculation import Result
-
-UNITS = {
-    "atomization_energy": "kcal/mol",
-    "total_energy": "kcal/mol",
-    "homo": "eV",
-    "lumo": "eV",
-    "gap": "eV",
-    "dipole_moment": "debye",
-    "dft_seconds": "s",
-}
 
 
 @dataclass
@@ -56,8 +44,9 @@ def label(
     memory: float | None = None,
     seconds: float | None = None,
     skip_unfit: bool = False,
+    density: bool = False,
 ) -> Labelling:
-    """Label those of `ids`, or of all molecules, that lack a label (or forces) by `method`.
+    """Label those of `ids`, or of all molecules, that lack what is asked of `method`.
 
     Each label or failure is stored as soon as it is known. The longest job starts first; under a
     budget of `seconds` they start in the order given, and none after the time is up. A molecule
@@ -67,17 +56,15 @@ def label(
     until = math.inf if seconds is None else time.monotonic() + seconds
     pool = Pool(workers, timeout, memory)
     store.require_molecules()
-    lacking = unlabelled(store, method, ids, forces, retry_failed=True)
-    pending = unlabelled(store, method, lacking, forces, retry_failed)
+    lacking = unlabelled(store, method, ids, forces, density, retry_failed=True)
+    pending = unlabelled(store, method, lacking, forces, density, retry_failed)
     report = Labelling(failed_before=len(lacking) - len(pending))
     if not len(pending):
         return report
 
     from molscatter.chem.dft import calculation, planning  # PySCF is slow to import
 
-    planning.check_method(method)
-    versions = versions_of("pyscf", "numpy") | planning.describe_functional(method)
-    provenance = Provenance(str(method), method, versions)
+    provenance = _provenance(method)
     durations, elements = {}, set()
     for molecule in store.molecules(pending):
         if not (cause := planning.unfitness(molecule, method)):
@@ -101,7 +88,8 @@ def label(
         advance(1)
 
     def jobs() -> Iterator[Job]:
-        task = partial(calculation.calculate, forces=forces)
+        free = free_densities(atoms) if density else None
+        task = partial(calculation.calculate, forces=forces, atoms=free)
         for start in range(0, len(queue), 100):  # a stream would pin the store's files for days
             for molecule in list(store.molecules(queue[start : start + 100])):
                 if lost := [atom for atom in lost_atoms if atom.key.numbers[0] in molecule.numbers]:
@@ -116,7 +104,9 @@ def label(
             if outcome.cause is not None:
                 fail(outcome.key, outcome.cause, outcome.log)
                 continue
-            store.add_labels(provenance, [_to_label(outcome.key, outcome.result, atoms)], UNITS)
+            result, values = outcome.result, values_of(outcome.key, outcome.result, atoms)
+            done = Label(outcome.key.id, values, result.forces, result.density)
+            store.add_labels(provenance, [done], UNITS)
             report.labelled += 1
             advance(1)
     report.postponed = len(pending) - report.labelled - len(report.failures)
@@ -128,12 +118,25 @@ def unlabelled(
     method: Method,
     ids: ArrayLike | None = None,
     forces: bool = False,
+    density: bool = False,
     retry_failed: bool = False,
 ) -> NDArray[np.int64]:
     """The ids that `label` would work on, in the order given."""
     wanted = store.ids() if ids is None else np.fromiter(dict.fromkeys(np.ravel(ids)), np.int64)
     failed = [] if retry_failed else [failure.id for failure in store.failures(method, logs=False)]
-    return wanted[~np.isin(wanted, store.labelled(method, forces)) & ~np.isin(wanted, failed)]
+    done = np.isin(wanted, store.labelled(method, forces))
+    if density:
+        done &= np.isin(wanted, with_density(store, store.source_of(method)))
+    return wanted[~done & ~np.isin(wanted, failed)]
+
+
+def free_atoms(store: Store, method: Method, elements: Iterable[int]) -> FreeAtoms:
+    """The densities of those elements' free atoms, which the store keeps once they are computed."""
+    if lacking := set(elements).difference(free_densities(store.atom_references(method))):
+        with Pool() as pool:
+            for done in _add_free_atoms(store, method, _provenance(method), lacking, pool):
+                raise MolscatterError(f"free atom {done.key.formula}: {done.cause}")
+    return free_densities(store.atom_references(method))
 
 
 def relax(
@@ -171,36 +174,22 @@ def _name(molecule: Molecule) -> str:
     return f"{molecule.name!r} ({molecule.formula})" if molecule.name else molecule.formula
 
 
+def _provenance(method: Method) -> Provenance:
+    from molscatter.chem.dft import planning
+
+    planning.check_method(method)
+    versions = versions_of("pyscf", "numpy") | planning.describe_functional(method)
+    return Provenance(str(method), method, versions)
+
+
 def _add_free_atoms(
-    store: Store, method: Method, provenance: Provenance, elements: set[int], pool: Pool
+    store: Store, method: Method, provenance: Provenance, elements: Iterable[int], pool: Pool
 ) -> list[Outcome]:
     """Computes the references that the store lacks, and returns those that failed."""
-    from molscatter.chem.dft import calculation, planning
-
-    known = store.atom_references(method)
-    atoms = [Molecule(np.array([z]), np.zeros(3)) for z in sorted(elements, reverse=True)]
-    new = (atom for atom in atoms if atom.formula not in known)
-    failed = []
-    for done in pool.run(planning.plan(calculation.calculate, a, method, pool.memory) for a in new):
+    known, failed = free_densities(store.atom_references(method)), []
+    for done in compute_free_atoms(set(elements).difference(known), method, pool):
         if done.cause is None:
-            entry = {"energy": done.result.total_energy, "multiplicity": done.result.multiplicity}
-            store.add_atom_references(provenance, {done.key.formula: entry})
+            store.add_atom_references(provenance, {done.key.formula: done.result})
         else:
             failed.append(done)
     return failed
-
-
-def _to_label(molecule: Molecule, result: "Result", atoms: dict[str, Any]) -> Label:
-    apart = sum(atoms[chemical_symbols[number]]["energy"] for number in molecule.numbers)
-    values = {
-        "atomization_energy": result.total_energy - apart,
-        "total_energy": result.total_energy,
-        "homo": result.homo,
-        "lumo": result.lumo,
-        "gap": result.lumo - result.homo,
-        "dipole_moment": float(np.linalg.norm(result.dipole)),
-        "dft_multiplicity": result.multiplicity,
-        "spin_squared": result.spin_squared,
-        "dft_seconds": result.seconds,
-    }
-    return Label(molecule.id, values, result.forces)

@@ -14,20 +14,27 @@ from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
 from molscatter.storage.manifest import FORMAT
-from molscatter.storage.properties import force_sources, headings, unused
+from molscatter.storage.properties import headings, sources_with, unused
 from molscatter.storage.snapshot import ABSENT, Ids, Snapshot
 from molscatter.storage.store import FEATURES, Store
 
 BLOCK_BYTES = 2**26
 Reader = Callable[[Ids], NDArray[Any]]
 
+# By variable: its table, its column, its axes after `atom`, and its unit.
+_ATOMWISE = {
+    "forces": ("forces", "forces", ["xyz"], "kcal/mol/angstrom"),
+    "density_free": ("densities", "free", ["atom_or_core", "width"], "electrons"),
+    "density_bonding": ("densities", "bonding", ["deformation_or_spin", "term"], "electrons"),
+}
+
 
 def open_dataset(path: str | Path = "store", chunks: Any = None) -> xr.Dataset:
     """Everything in the store, as it stands now. Values are read, and checked, when they are used.
 
-    Properties and features lie along `molecule`, NaN where there are none. `numbers`, `positions`
-    and forces lie along `atom`: each molecule has the next `size` of them. `chunks` is xarray's
-    argument for getting Dask arrays.
+    Properties and features lie along `molecule`, NaN where there are none. `numbers`, `positions`,
+    forces and densities lie along `atom`: each molecule has the next `size` of them. `chunks` is
+    xarray's argument for getting Dask arrays.
     """
     return xr.open_dataset(str(path), engine=_Backend, chunks=chunks)
 
@@ -48,7 +55,7 @@ def lazy_dataset(store: Store) -> xr.Dataset:
     for name, (dimension, read) in _TEXTS.items():
         if sizes[dimension]:
             variables[name] = _lazy(partial(read, store), {dimension: sizes[dimension]}, "T")
-    variables.update(_forces(snapshot))
+    variables.update(_atomwise(snapshot))
     for name, features, labels in _feature_sets(store):
         variables[name] = features
         coordinates |= labels
@@ -104,13 +111,16 @@ def _molecules(snapshot: Snapshot) -> Iterator[tuple[str, xr.Variable]]:
         yield name, _lazy(read, sizes, layout["dtype"], **attributes)
 
 
-def _forces(snapshot: Snapshot) -> Iterator[tuple[str, xr.Variable]]:
-    sizes = {"atom": snapshot.length("molecules", "numbers"), "xyz": 3}
-    owners = force_sources(snapshot.state)
-    for code, source in owners.items():
-        read = partial(_force_rows, snapshot, code)
-        name = "forces" if len(owners) == 1 else f"forces@{source}"
-        yield name, _lazy(read, sizes, np.float64, units="kcal/mol/angstrom", source=source)
+def _atomwise(snapshot: Snapshot) -> Iterator[tuple[str, xr.Variable]]:
+    for name, (table, column, axes, units) in _ATOMWISE.items():
+        owners = sources_with(snapshot.state, table)
+        for code, source in owners.items():
+            layout = snapshot.state["tables"][table]["columns"][column]
+            sizes = {"atom": snapshot.length("molecules", "numbers")}
+            sizes |= zip(axes, layout["shape"], strict=True)
+            read = partial(_atom_rows, snapshot, table, column, code)
+            variable = _lazy(read, sizes, layout["dtype"], units=units, source=source)
+            yield name if len(owners) == 1 else f"{name}@{source}", variable
 
 
 def _feature_sets(store: Store) -> Iterator[tuple[str, xr.Variable, dict[str, xr.Variable]]]:
@@ -137,13 +147,16 @@ def _feature_rows(snapshot: Snapshot, table: str, width: int, rows: Ids) -> NDAr
     return result
 
 
-def _force_rows(snapshot: Snapshot, source: int, atoms: Ids) -> NDArray[np.float64]:
+def _atom_rows(
+    snapshot: Snapshot, table: str, column: str, source: int, atoms: Ids
+) -> NDArray[Any]:
     ends = np.cumsum(snapshot.column("molecules", "size"))
     owners = np.searchsorted(ends, atoms, side="right")
-    found = snapshot.find("forces", snapshot.column("molecules", "id")[owners], source)
-    shifts = np.cumsum(snapshot.column("forces", "size"))[found] - ends[owners]
-    result = np.full((len(atoms), 3), np.nan)
-    result[found != ABSENT] = snapshot.take("forces", "forces", (atoms + shifts)[found != ABSENT])
+    found = snapshot.find(table, snapshot.column("molecules", "id")[owners], source)
+    shifts = np.cumsum(snapshot.column(table, "size"))[found] - ends[owners]
+    known = snapshot.take(table, column, (atoms + shifts)[found != ABSENT])
+    result = np.full((len(atoms), *known.shape[1:]), np.nan, known.dtype)
+    result[found != ABSENT] = known
     return result
 
 

@@ -13,7 +13,7 @@ import zarr
 from ase.data import chemical_symbols
 
 from molscatter.molecule import UNSTATED, Molecule
-from molscatter.storage.properties import force_sources, headings, unused
+from molscatter.storage.properties import headings, sources_with, unused
 from molscatter.storage.segment import ROOT_FILE, rows_per_chunk
 from molscatter.storage.store import Store
 from molscatter.tables import csv_text, write_csv
@@ -61,7 +61,7 @@ def _is_our_csv(store: Store, path: Path) -> bool:
 
 def _write_extxyz(store: Store, path: Path, advance: Advance) -> None:
     snapshot = store.snapshot()
-    sources = force_sources(snapshot.state)
+    sources = sources_with(snapshot.state, "forces")
     columns: dict[str, int] = {}
     for code, source in sources.items():
         name = "forces" if len(sources) == 1 else re.sub(r"\W", "_", f"forces_{source}".lower())

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from molscatter.bonds import graph_keys
 from molscatter.errors import MolscatterError
 from molscatter.molecule import Molecule
-from molscatter.storage.properties import find_source, force_sources, new_source, property_code
+from molscatter.storage.properties import find_source, new_source, property_code, sources_with
 from molscatter.storage.records import Added, Conflict, Label
 from molscatter.storage.segment import Arrays
 from molscatter.storage.snapshot import ABSENT, Ids
@@ -88,25 +88,36 @@ def append_values(
     return sum(len(ids) for ids, _, _ in parts)
 
 
-def append_forces(draft: Transaction, source: int, labels: Sequence[Label]) -> int:
-    offered = [(x.id, np.asarray(x.forces, np.float64)) for x in labels if x.forces is not None]
-    ids = np.array([id_ for id_, _ in offered], np.int64)
-    if len(fresh := new_rows(draft, "forces", ids, source)):
-        forces = [offered[i][1] for i in fresh]
-        sizes = draft.column("molecules", "size")[draft.find("molecules", ids[fresh])]
-        if [array.shape for array in forces] != [(size, 3) for size in sizes]:
-            raise MolscatterError("forces must have three components for each atom")
-        codes = np.full(len(fresh), source, np.int32)
-        rows: Arrays = {
-            "id": ids[fresh],
-            "code": codes,
-            "size": sizes,
-            "forces": np.concatenate(forces),
-        }
-        draft.append("forces", rows)
+def append_atomwise(draft: Transaction, source: int, labels: Sequence[Label]) -> int:
+    """Store the forces and densities that the source lacks."""
+    forces = {x.id: {"forces": np.asarray(x.forces, float)} for x in labels if x.forces is not None}
+    if any(arrays["forces"].shape[1:] != (3,) for arrays in forces.values()):
+        raise MolscatterError("forces must have three components for each atom")
+    densities = {
+        x.id: {name: getattr(x.density, name).astype(np.float32) for name in ("free", "bonding")}
+        for x in labels
+        if x.density
+    }
+    tables = {"forces": forces, "densities": densities}
+    return sum(_append_atoms(draft, table, source, rows) for table, rows in tables.items())
+
+
+def _append_atoms(
+    draft: Transaction, table: str, source: int, offered: Mapping[int, Arrays]
+) -> int:
+    ids = np.array([*offered], np.int64)
+    if len(ids := ids[new_rows(draft, table, ids, source)]):
+        rows = [offered[id_] for id_ in ids.tolist()]
+        sizes = draft.column("molecules", "size")[draft.find("molecules", ids)]
+        columns = {"id": ids, "code": np.full(len(ids), source, np.int32), "size": sizes}
+        for name in rows[0]:
+            if [len(row[name]) for row in rows] != sizes.tolist():
+                raise MolscatterError(f"{table} must have an entry for each atom")
+            columns[name] = np.concatenate([row[name] for row in rows])
+        draft.append(table, columns)
         record = draft.state["sources"][source]
-        record["forces"] = record.get("forces", 0) + len(fresh)
-    return len(fresh)
+        record[table] = record.get(table, 0) + len(ids)
+    return len(ids)
 
 
 class Import:
@@ -129,14 +140,15 @@ class Import:
         self.added.molecules += new
         self.added.known += len(batch) - new
         self.informative |= new > 0
-        if valued := [m for m in batch if m.properties or m.forces is not None]:
+        if valued := [m for m in batch if m.properties or m.forces is not None or m.density]:
             if self.source is None:
                 self.source = self._open_source()
                 self.added.source = self.draft.state["sources"][self.source]["name"]
-            labels = [Label(m.id, m.properties, m.forces) for m in valued]
+            labels = [Label(m.id, m.properties, m.forces, m.density) for m in valued]
             novel = new == len(batch)
             self.added.values += append_values(self.draft, self.source, labels, self.units, novel)
-            self.added.values += append_forces(self.draft, self.source, labels)
+            self.added.values += append_atomwise(self.draft, self.source, labels)
+            self.informative |= any(m.density for m in valued)
             if not novel:
                 self._compare(valued)
 
@@ -182,7 +194,9 @@ class Import:
                 pairs = {s: (v[index], value) for s, v in held.items() if not math.isnan(v[index])}
                 self._judge(molecule.name, column, pairs)
         ids = [m.id for m in molecules if m.forces is not None]
-        forces = {code: self.draft.forces(code, np.array(ids)) for code in force_sources(state)}
+        forces = {
+            code: self.draft.forces(code, np.array(ids)) for code in sources_with(state, "forces")
+        }
         for molecule in molecules:
             if (offered := molecule.forces) is not None:
                 stored = {

@@ -75,9 +75,9 @@ def resolve(state: Record, name: str) -> Property:
     return Property(name, name, column, "".join(units), tuple(sources), codes)
 
 
-def force_sources(state: Record) -> dict[int, str]:
-    """The names of the sources that have forces, by code."""
-    return {code: s["name"] for code, s in enumerate(state["sources"]) if "forces" in s}
+def sources_with(state: Record, table: str) -> dict[int, str]:
+    """The names of the sources that have `forces`, or `densities`, by code."""
+    return {code: s["name"] for code, s in enumerate(state["sources"]) if table in s}
 
 
 def find_source(state: Record, **fields: str) -> int | None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from molscatter.density import Density
 from molscatter.settings import Settings
 from molscatter.storage.segment import Segment
 
@@ -37,6 +38,7 @@ class Label:
     """By property, such as `atomization_energy`. NaN stands for no value."""
     forces: NDArray[np.float64] | None = None
     """(atoms, 3), kcal/mol/Å."""
+    density: Density | None = None
 
 
 @dataclass(frozen=True)

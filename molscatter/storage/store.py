@@ -189,13 +189,13 @@ class Store:
     def add_labels(
         self, method: Provenance, labels: Sequence[Label], units: Mapping[str, str] = {}
     ) -> None:
-        """A value that the method already has is kept; forces may come later than the energy."""
+        """A value that the method already has is kept; forces and densities may come later."""
         if labels:
             with self.transaction() as draft:
                 _rows(draft, "molecules", [label.id for label in labels])
                 source = _open_method(draft, method)
                 ingest.append_values(draft, source, labels, units, novel=False)
-                ingest.append_forces(draft, source, labels)
+                ingest.append_atomwise(draft, source, labels)
                 own = [p["count"] for p in draft.state["properties"] if p["source"] == source]
                 record = draft.state["sources"][source]
                 credited = sum(spell["molecules"] for spell in record.get("versions", []))
@@ -209,6 +209,10 @@ class Store:
             ids, codes = snapshot.column("forces", "id"), snapshot.column("forces", "code")
             return np.unique(ids if source is None else ids[codes == source])
         return _labelled(snapshot, source)
+
+    def source_of(self, method: Settings) -> int:
+        """Its place in `sources`, or ABSENT."""
+        return _find_method(self.snapshot(), method)
 
     def label_name(self, method: Settings, column: str = LABEL) -> str:
         """The spelling of that method's property, such as `atomization_energy@pbe0/def2-svp`."""
@@ -254,10 +258,11 @@ class Store:
         return {} if source == ABSENT else snapshot.state["sources"][source]["atoms"]
 
     def add_atom_references(self, method: Provenance, atoms: Mapping[str, Any]) -> dict[str, Any]:
-        """Store free-atom results (any JSON) by symbol. The first stays; use those returned."""
+        """Store free atoms' fields by symbol. A field's first value stays; use those returned."""
         with self.transaction() as draft:
             source = draft.state["sources"][_open_method(draft, method)]
-            source["atoms"] = json.loads(json.dumps(dict(atoms))) | source["atoms"]
+            for symbol, fields in json.loads(json.dumps(dict(atoms))).items():
+                source["atoms"][symbol] = fields | source["atoms"].get(symbol, {})
             return source["atoms"]
 
     # Features

@@ -91,7 +91,7 @@ def test_a_batch_is_halved_when_memory_runs_out():
         ({}, bulk("C"), "periodic"),
         (
             {"preset": "kymatio-qm7"},
-            Atoms("C999", np.random.default_rng(0).normal(0, 99, (999, 3))),
+            Atoms("C3375", 4.0 * np.indices((15, 15, 15)).reshape(3, -1).T),
             "grid",
         ),
     ],

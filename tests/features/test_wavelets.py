@@ -1,11 +1,15 @@
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.special import eval_legendre
 
+from molscatter.features import convolution
 from molscatter.features.batch import Batch
-from molscatter.features.fields import GridWavelets, moduli_of_gaussians, modulus
-from molscatter.features.grid import Grid
+from molscatter.features.fields import moduli_of_gaussians
+from molscatter.features.grid import Grid, box_of
+from molscatter.features.reductions import modulus_of_products, power_sums
 from molscatter.features.surroundings import Surroundings, by_degree
 from molscatter.features.wavelets import amplitude, evaluate_harmonics
 from tests.samples import displaced
@@ -23,20 +27,32 @@ def test_harmonics_obey_the_addition_theorem(l):
     assert (first @ second).item() == pytest.approx(expected, rel=1e-10)
 
 
-@pytest.mark.parametrize("done", [0.0, 1.5])
-def test_closed_form_equals_convolution_on_a_grid(done):
-    source, target = Grid.around(CENTRES, 4.0, 0.1), Grid.around(CENTRES, 3.0, 0.8)
-    (density,) = moduli_of_gaussians(CENTRES, WEIGHTS, 2.0, done, 0, source)
-    wavelets = GridWavelets(source, target, 3.0, 4, done)
-    for l, expected in enumerate(moduli_of_gaussians(CENTRES, WEIGHTS, 2.0, 3.0, 4, target)):
-        error = modulus(wavelets.convolve(density, l)) - expected
-        assert error.abs().max() < 1e-6 * expected.max()
+def test_closed_form_equals_convolution_on_a_grid():
+    box, scales = box_of(CENTRES, 0.5), [3.0, 5.0]
+    source, *targets = (Grid.around(box, *form, CENTRES) for form in [(4, 0.1), (3, 0.8), (4, 0.8)])
+    (modes,) = moduli_of_gaussians(CENTRES, WEIGHTS, 2.0, 0.0, 0, source.nodes)
+    banks = convolution.Wavelets.chain(source, targets, scales, 4)
+    for wavelets, target, scale in zip(banks, targets, scales, strict=True):
+        modes = wavelets.reduce(modes)
+        for l, exact in enumerate(moduli_of_gaussians(CENTRES, WEIGHTS, 2, scale, 4, target.nodes)):
+            error = wavelets.modulus(modes, l) - exact
+            assert error.abs().max() < convolution.TOLERANCE * exact.max()
+
+
+@given(st.integers(1, 9), st.lists(st.integers(1, 7), min_size=1, max_size=4), st.integers(1, 5000))
+def test_the_fused_loops_equal_torchs(rows, sizes, columns):
+    torch.manual_seed(columns)
+    left, right = torch.randn(2, rows, sum(sizes)).relu(), torch.rand(2, sum(sizes), columns)
+    fused, plain = (modulus_of_products(left.to(t), right.to(t), sizes) for t in (left, CENTRES))
+    torch.testing.assert_close(fused, plain.float())
+    sums = [power_sums(values, right[:, 0].to(values), [3, 0.5, 1, 2]) for values in (fused, plain)]
+    torch.testing.assert_close(sums[0], sums[1].float(), rtol=1e-5, atol=1e-6)
 
 
 def test_read_outs_are_the_engines_fields_at_the_nuclei():
     batch = Batch.of([displaced("CH4", 0)], torch.device("cpu"), torch.float64)
     around = Surroundings.of(batch, np.zeros(5, int), 1, [0.9], 3, cutoff=100.0)
-    carbon = Grid(tuple(x.view(1, 1) for x in batch.positions[0]), ())
+    carbon = [x.view(1, 1) for x in batch.positions[0]]
     others = batch.positions[None, 1:], torch.ones(1, 1, 4, dtype=torch.float64)
     expected = moduli_of_gaussians(*others, 0.0, 0.9, 3, carbon)
     for l, (fields, value) in enumerate(

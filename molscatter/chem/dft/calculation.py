@@ -1,4 +1,4 @@
-"""One molecule's energy, frontier orbitals, dipole and forces."""
+"""One molecule's energy, frontier orbitals, dipole, forces and density."""
 
 import time
 from dataclasses import dataclass
@@ -7,11 +7,13 @@ import numpy as np
 from ase import units
 
 from molscatter.chem.dft.convergence import TOLERANCE, converge
+from molscatter.chem.dft.fitting import fit_atom, fit_molecule
 from molscatter.chem.dft.ground_state import ground_state
 from molscatter.chem.dft.hamiltonian import Grid, Hamiltonian
 from molscatter.chem.dft.kernels import Array
 from molscatter.chem.dft.method import Method
 from molscatter.chem.dft.state import State
+from molscatter.density import Density, FreeAtoms, superpose
 from molscatter.errors import MolscatterError
 from molscatter.molecule import Molecule
 
@@ -36,10 +38,29 @@ class Result:
     seconds: float
     forces: Array | None
     """(atoms, 3), kcal/mol/Å."""
+    density: Density | None
 
 
-def calculate(molecule: Molecule, method: Method, memory: float, forces: bool = False) -> Result:
-    """Raises `MolscatterError` rather than return an unconverged energy."""
+@dataclass(frozen=True)
+class FreeAtom:
+    energy: float
+    """kcal/mol."""
+    multiplicity: int
+    density: list[list[float]]
+    """A row of `Density.free`."""
+
+
+def calculate(
+    molecule: Molecule,
+    method: Method,
+    memory: float,
+    forces: bool = False,
+    atoms: FreeAtoms | None = None,
+) -> Result:
+    """Raises `MolscatterError` rather than return an unconverged energy.
+
+    Given the method's free `atoms`, it also fits the density.
+    """
     started = time.perf_counter()
     hamiltonian = Hamiltonian(molecule, method, memory)
     state = refine(hamiltonian, ground_state(hamiltonian, molecule.multiplicity), forces)
@@ -54,8 +75,16 @@ def calculate(molecule: Molecule, method: Method, memory: float, forces: bool = 
         lumo=float(min(state.levels[~is_filled], default=np.nan) * units.Hartree),
         dipole=solver.dip_moment(origin=centre, verbose=0),
         forces=-gradient(hamiltonian, state) * KCAL_PER_HARTREE / units.Bohr if forces else None,
+        density=fit_molecule(mole, state, superpose(molecule, atoms)) if atoms else None,
         seconds=time.perf_counter() - started,
     )
+
+
+def free_atom(atom: Molecule, method: Method, memory: float) -> FreeAtom:
+    hamiltonian = Hamiltonian(atom, method, memory)
+    state = refine(hamiltonian, ground_state(hamiltonian, atom.multiplicity), for_forces=False)
+    density = fit_atom(hamiltonian.mole, state, atom.numbers.item())
+    return FreeAtom(state.energy * KCAL_PER_HARTREE, state.multiplicity, density.tolist())
 
 
 def refine(hamiltonian: Hamiltonian, state: State, for_forces: bool) -> State:

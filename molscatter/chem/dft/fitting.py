@@ -1,0 +1,113 @@
+"""Expanding densities in the terms of `Density`. Samples on a grid would miss the cusps."""
+
+from dataclasses import replace
+from math import pi
+
+import numpy as np
+import scipy.linalg
+from ase.units import Bohr
+from pyscf import gto, lib
+from pyscf.df.incore import aux_e2
+from pyscf.dft.gen_grid import MakeAngularGrid
+from scipy.optimize import lsq_linear
+
+from molscatter.chem.dft.kernels import Array
+from molscatter.chem.dft.state import State
+from molscatter.density import SPHERICAL, TERMS, WIDTHS, Density, bonding_terms
+from molscatter.shells import electron_counts
+
+HIDDEN_CORE = 6  # the place in WIDTHS that takes the electrons of a core potential
+DAMPING = 1e-9  # keeps nearly dependent terms from cancelling with huge coefficients
+SHELLS_AT_ONCE = 12
+
+
+class Expansion:
+    """Some (atoms, terms) of a density as a PySCF basis, whose functions are normalised."""
+
+    def __init__(self, density: Density, used: Array) -> None:
+        self.used = used
+        basis = {
+            f"X{atom}": [
+                [l, [(Bohr / WIDTHS[p]) ** 2 / 2, 1.0]] for p, l, m in TERMS[own].tolist() if not m
+            ]
+            for atom, own in enumerate(used)
+        }
+        atoms = list(zip(basis, density.positions, strict=True))
+        self.mole = gto.M(atom=atoms, basis=basis, verbose=0)
+        place, l, m = TERMS[np.nonzero(used)[1]].T
+        # PySCF lists p functions as x, y, z, and all others by m.
+        self.order = np.arange(len(l)) + np.where(
+            l == 1, np.array([1, 1, -2])[m.clip(-1, 1) + 1], 0
+        )
+        widths = WIDTHS[place] / Bohr
+        norms = np.array([gto.gto_norm(*pair) for pair in zip(l, widths**-2 / 2, strict=True)])
+        self.amounts = norms * np.sqrt((2 * l + 1) / (4 * pi)) * (2 * pi) ** 1.5 * widths ** (l + 3)
+        """How much of its term each function is."""
+        self.charges = self.amounts * (l == 0)
+
+    def solve(self, gram: Array, moments: Array, electrons: Array) -> Array:
+        """Least squares for densities (functions, k) of given charges: (atoms, k, terms)."""
+        gram, moments = gram[np.ix_(self.order, self.order)], moments[self.order]
+        gram[np.diag_indices_from(gram)] *= 1 + DAMPING
+        sides = np.column_stack([self.charges, moments])
+        shift, *best = scipy.linalg.cho_solve(scipy.linalg.cho_factor(gram), sides).T
+        best += np.outer(electrons - best @ self.charges, shift / (shift @ self.charges))
+        result = np.zeros((*self.used.shape, len(best)), np.float32)
+        result[self.used] = (best * self.amounts).T
+        return result.swapaxes(1, 2)
+
+
+def fit_molecule(mole: gto.Mole, state: State, promolecule: Density) -> Density:
+    """What the free atoms leave of the SCF density, and the spin density, with exact charges.
+
+    The fit minimises the Coulomb energy of its error, which suits a density that will be blurred.
+    """
+    up, down = (c @ c.T for c in _occupied(state))
+    doubled = 2 - np.eye(mole.nao)
+    matrices = np.stack([lib.pack_tril(matrix * doubled) for matrix in (up + down, up - down)], 1)
+    terms = Expansion(promolecule, bonding_terms(promolecule.numbers))
+    moments = np.concatenate(
+        [
+            aux_e2(mole, terms.mole, "int3c2e", "s2ij", shls_slice=(0, mole.nbas) * 2 + shells).T
+            @ matrices
+            for start in range(0, terms.mole.nbas, SHELLS_AT_ONCE)
+            for shells in [(start, min(start + SHELLS_AT_ONCE, terms.mole.nbas))]
+        ]
+    )
+    explicit = promolecule.free[:, 0].astype(float)
+    explicit[:, HIDDEN_CORE] -= promolecule.numbers - mole.atom_charges()
+    spheres = Expansion(promolecule, np.tile(TERMS[:, 1] == 0, (mole.natm, 1)))
+    repulsions = gto.intor_cross("int2c2e", terms.mole, spheres.mole)
+    moments[:, 0] -= repulsions @ (explicit.ravel() / spheres.amounts)
+    electrons = np.array([-mole.charge, state.multiplicity - 1])
+    bonding = terms.solve(terms.mole.intor("int2c2e"), moments, electrons)
+    return replace(promolecule, bonding=bonding)
+
+
+def fit_atom(mole: gto.Mole, state: State, number: int) -> Array:
+    """A row of `Density.free`, for a free atom at the origin."""
+    radii, sphere = np.geomspace(2e-3, 9, 200), MakeAngularGrid(50)
+    values = mole.eval_gto("GTOval", (radii[:, None, None] / Bohr * sphere[:, :3]).reshape(-1, 3))
+    gaussians = np.exp(-((radii[:, None] / WIDTHS) ** 2) / 2) / (2 * pi * WIDTHS**2) ** 1.5
+    hidden = number - mole.nelectron
+    core = max(electron_counts(np.array([number]))["core"].item() - hidden, 0)
+    result = np.zeros((2, SPHERICAL.stop))
+    for row, electrons, count in zip(
+        result, (mole.nelectron, core), (None, core // 2), strict=True
+    ):
+        if electrons:
+            squares = sum(np.square(values @ c[:, :count]).sum(1) for c in _occupied(state))
+            radial = np.reshape(squares, (len(radii), -1)) @ sphere[:, 3] / Bohr**3
+            weights = np.sqrt(radii**3 / (radial + 1e-4))
+            # With no negative wide term, the tail stays positive.
+            bounds = np.where(WIDTHS > 1, 0, -np.inf), np.inf
+            row += lsq_linear(gaussians * weights[:, None], radial * weights, bounds, "bvls").x
+            row *= electrons / row.sum()
+        row[HIDDEN_CORE] += hidden
+    return result
+
+
+def _occupied(state: State) -> list[Array]:
+    """The orbitals of each spin, lowest first."""
+    both = state.unrestricted()
+    return [c[:, :count] for c, count in zip(both.orbitals, both.electrons, strict=True)]
