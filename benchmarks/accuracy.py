@@ -18,8 +18,6 @@ import numpy as np
 
 from molscatter import load_model
 from molscatter.chem.readers import read_molecules
-from molscatter.models.baseline import Baseline
-from molscatter.models.regressor import least_squares
 from molscatter.steps.train import train
 from molscatter.storage.store import Store
 
@@ -77,33 +75,6 @@ def ours(row: Row, training: list, test: list) -> str:
     )
 
 
-def fchl19(row: Row, training: list, test: list) -> str:
-    """A local Gaussian kernel on our composition baseline, its ridge tuned on training data."""
-    from qmllib.kernels import get_local_symmetric_kernel
-    from qmllib.representations import generate_fchl19
-
-    start, molecules = time.monotonic(), training + test
-    baseline, pad = Baseline.of(molecules), max(len(m.numbers) for m in molecules)
-    options = {"elements": list(baseline.elements), "pad": pad}
-    X = np.array([generate_fchl19(m.numbers, m.positions, **options) for m in molecules])
-    kernel = get_local_symmetric_kernel(X, [m.numbers for m in molecules], 4.0)
-    counts, y = baseline.columns(molecules), np.array([m.properties[row.target] for m in molecules])
-
-    def errors(fit: np.ndarray, held: np.ndarray, ridge: float) -> np.ndarray:
-        rest = y - counts @ least_squares(counts[fit], y[fit])
-        alpha = np.linalg.solve(kernel[np.ix_(fit, fit)] + ridge * np.eye(len(fit)), rest[fit])
-        return np.abs(kernel[np.ix_(held, fit)] @ alpha - rest[held])
-
-    folds = np.array([m.properties.get("fold", 0) for m in training] + [1] * len(test))
-    results = []
-    for fold in [1] if test else np.unique(folds):
-        fit, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-        inner = np.setdiff1d(fit, fit[::8]), fit[::8]
-        ridge = min((1e-8, 1e-6, 1e-4), key=lambda ridge: errors(*inner, ridge).mean())
-        results.append(errors(fit, held, ridge))
-    return f"FCHL19: MAE {np.concatenate(results).mean():.3f}; {time.monotonic() - start:.0f} s"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -123,7 +94,9 @@ def main() -> None:
         training, test = read(*row.files), read(row.test) if row.test else []
         print(f"{name}  {ours(row, training, test)}", flush=True)
         if options.peer and row.has_peer:
-            print(f"{name}  {fchl19(row, training, test)}", flush=True)
+            from fchl19 import fchl19
+
+            print(f"{name}  {fchl19(row.target, training, test)}", flush=True)
 
 
 if __name__ == "__main__":

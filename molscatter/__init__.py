@@ -5,17 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from molscatter.errors import MolscatterError
+    from molscatter.features.images import MorletScattering2D
     from molscatter.features.transformer import Scattering
     from molscatter.features.volumes import HarmonicScattering3D
     from molscatter.models.calculator import Calculator
     from molscatter.models.saved import load_model
     from molscatter.storage.dataset import open_dataset
+    from molscatter.storage.densities import load_densities
 
 __all__ = [
     "Calculator",
     "HarmonicScattering3D",
     "MolscatterError",
+    "MorletScattering2D",
     "Scattering",
+    "load_densities",
     "load_model",
     "open_dataset",
 ]
@@ -25,7 +29,9 @@ _HOMES = {
     "Calculator": "models.calculator",
     "HarmonicScattering3D": "features.volumes",
     "MolscatterError": "errors",
+    "MorletScattering2D": "features.images",
     "Scattering": "features.transformer",
+    "load_densities": "storage.densities",
     "load_model": "models.saved",
     "open_dataset": "storage.dataset",
 }

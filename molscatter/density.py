@@ -16,6 +16,9 @@ from molscatter.errors import unknown
 from molscatter.geometry import Structure
 from molscatter.shells import period
 
+DENSITY = "electron_density"
+"""What `train` calls it."""
+
 KINDS = ("total", "valence", "deformation", "spin", "promolecular")
 
 WIDTHS = 2.7 / 1.5 ** np.arange(17)
@@ -42,6 +45,12 @@ TERMS = np.array(
 SPHERICAL = slice(len(WIDTHS))
 
 Floats = NDArray[np.floating]
+
+
+def gaussians(radii: Floats, blur: float = 0.0) -> Floats:
+    """The spherical terms at those distances, (radii, widths)."""
+    variances = WIDTHS**2 + blur**2
+    return np.exp(-(radii[:, None] ** 2) / (2 * variances)) / (2 * np.pi * variances) ** 1.5
 
 
 def bonding_terms(numbers: NDArray[np.int64]) -> NDArray[np.bool_]:

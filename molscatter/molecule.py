@@ -2,7 +2,8 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,7 @@ from ase.formula import Formula
 from numpy.typing import NDArray
 
 from molscatter.density import Density
+from molscatter.errors import MolscatterError
 
 UNSTATED = 0
 """The multiplicity of a molecule whose spin nobody gave. Labelling finds its ground state."""
@@ -60,8 +62,21 @@ class Molecule:
         counts = Counter(chemical_symbols[number] for number in self.numbers)
         return Formula.from_dict(counts).format("hill")
 
+    @property
+    def title(self) -> str:
+        return f"{self.name!r} ({self.formula})" if self.name else self.formula
+
     def to_atoms(self) -> Atoms:
         info: dict[str, Any] = {"name": self.name, "charge": self.charge}
         if self.multiplicity != UNSTATED:
             info["multiplicity"] = self.multiplicity
         return Atoms(numbers=self.numbers, positions=self.positions, info=info)
+
+
+@contextmanager
+def naming(molecule: Molecule) -> Iterator[None]:
+    """Adds the molecule to an error's message."""
+    try:
+        yield
+    except MolscatterError as error:
+        raise MolscatterError(f"molecule {molecule.title}: {error}") from None

@@ -1,9 +1,9 @@
-"""CSV that is safe to open in a spreadsheet."""
+"""Tables as CSV that is safe to open in a spreadsheet, or in columns for a terminal."""
 
 import csv
 import math
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import TextIO
 
 from molscatter.progress import printable
@@ -16,6 +16,19 @@ def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[objec
     writer = csv.writer(file, lineterminator="\n")
     for row in chain([header], rows):
         writer.writerow(map(_cell, row))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [[_shown(value) for value in row] for row in chain([header] * bool(header), rows)]
+    widths = [max(map(len, column)) for column in zip_longest(*lines, fillvalue="")]
+    for first, *others in lines:
+        print(first.ljust(widths[0]), *map(str.rjust, others, widths[1:]), sep="   ")
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.3g}" if abs(value) < 100 else f"{value:.0f}"
+    return "-" if value is None else printable(str(value))
 
 
 def csv_text(text: str) -> str:

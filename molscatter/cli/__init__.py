@@ -7,15 +7,19 @@ import typer
 from molscatter.cli import (
     add,
     compact,
+    compare,
+    electrostatics,
     export,
     featurize,
     generate,
+    invert,
     label,
     predict,
     rebuild,
     report,
     run,
     serve,
+    stability,
     status,
     train,
     verify,
@@ -37,6 +41,10 @@ app.command()(featurize.featurize)
 app.command()(train.train)
 app.command()(predict.predict)
 app.command()(report.report)
+app.command()(compare.compare)
+app.command()(invert.invert)
+app.command()(stability.stability)
+app.command()(electrostatics.electrostatics)
 app.command()(status.status)
 app.command()(export.export)
 app.command()(verify.verify)

@@ -1,9 +1,12 @@
-"""What `add` and `predict` share: how molecules are given, and the status for some bad ones."""
+"""How molecules are given, and the status for some bad ones."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from molscatter.molecule import Molecule
 
 SOME_REJECTED = 3
 
@@ -11,7 +14,7 @@ FilesArgument = Annotated[
     list[Path] | None,
     typer.Argument(
         metavar="FILE...",
-        help="XYZ, extended XYZ, SDF, MOL, MOL2, PDB, SMILES or CSV, gzipped or not; "
+        help="XYZ, extended XYZ, SDF, MOL, MOL2, PDB, SMILES, CSV or cube, gzipped or not; "
         "any other format that ASE reads; or folders.",
     ),
 ]
@@ -22,3 +25,28 @@ SmilesOption = Annotated[
 LengthUnitOption = Annotated[
     str | None, typer.Option(metavar="UNIT", help="Of the coordinates: angstrom or bohr.")
 ]
+CountOption = Annotated[
+    int, typer.Option(min=1, help="Take this many of the molecules, at random.")
+]
+
+
+def sample_of(
+    files: list[Path] | None, smiles: list[str] | None, count: int, seed: int
+) -> list["Molecule"]:
+    """In input order. Bad records are named on stderr."""
+    import heapq
+    import random
+
+    from molscatter.chem.readers import Remarks, read_records
+
+    remarks, draw = Remarks(), random.Random(seed).random
+    kept: list[tuple[float, int, Molecule]] = []
+    for place, record in enumerate(read_records(files or (), smiles or ())):
+        if record.molecule is None:
+            remarks.reject(record, record.error)
+            continue
+        remarks.accept(record)
+        push = heapq.heappush if len(kept) < count else heapq.heappushpop
+        push(kept, (draw(), place, record.molecule))
+    remarks.finish()
+    return [molecule for _, _, molecule in sorted(kept, key=lambda entry: entry[1])]

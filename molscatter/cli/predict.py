@@ -5,6 +5,8 @@ from typing import Annotated
 import typer
 
 from molscatter.cli.inputs import SOME_REJECTED, FilesArgument, LengthUnitOption, SmilesOption
+from molscatter.cli.options import DEFAULT_SPACING, SpacingOption
+from molscatter.errors import MolscatterError
 
 
 def predict(
@@ -12,6 +14,11 @@ def predict(
     files: FilesArgument = None,
     smiles: SmilesOption = None,
     length_unit: LengthUnitOption = None,
+    cube: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write the learned densities here, as cube files."),
+    ] = None,
+    spacing: SpacingOption = DEFAULT_SPACING,
 ) -> None:
     """Predict for molecules, as CSV with one row for each record, in order.
 
@@ -19,11 +26,23 @@ def predict(
     """
     from molscatter import load_model
     from molscatter.chem.readers import Remarks, Units, read_records
+    from molscatter.models.model import Model
     from molscatter.steps.predict import Row, predict
     from molscatter.tables import write_csv
 
     units = Units.declared(length=length_unit)
     records, remarks = read_records(files or (), smiles or (), units), Remarks()
-    write_csv(sys.stdout, Row._fields, predict(load_model(model), records, remarks))
+    loaded = load_model(model)
+    if cube:
+        from molscatter.steps.cubes import CubeRow, predict_cubes
+
+        if not (operator := loaded.preparation.operator if isinstance(loaded, Model) else loaded):
+            raise MolscatterError(f"{model} predicts no densities; train --target electron_density")
+        rows = predict_cubes(operator, records, remarks, cube, spacing)
+        write_csv(sys.stdout, CubeRow._fields, rows)
+    elif isinstance(loaded, Model):
+        write_csv(sys.stdout, Row._fields, predict(loaded, records, remarks))
+    else:
+        raise MolscatterError(f"{model} predicts densities; give --cube a folder to write them to")
     if remarks.rejected:
         raise typer.Exit(SOME_REJECTED)

@@ -26,7 +26,7 @@ def rebuild(
     if recipe:
         loaded = load_recipe(recipe)
         for entry in loaded.train:
-            check_choice(entry.preset, entry.model, entry.out)
+            check_choice(entry.preset, entry.model, entry.out, entry.target, entry.delta)
             request = dict(entry, target=loaded.target(opened, entry))
             if loaded.active:  # only a candidate, which the next run tests
                 request |= {

@@ -29,6 +29,6 @@ def report(
 
     built = build_report(Store(store), target)
     path = built.save(Store(store), out)
-    if built.figures["held_out"] is None:
+    if not built.figures["run"]["n"]:
         say("the model was fitted with --folds 0, so the report has no errors to show")
     print(json.dumps(built.figures | {"report": str(path)}) if as_json else path)

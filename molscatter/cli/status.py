@@ -43,6 +43,8 @@ def _source(source: dict[str, Any]) -> Iterator[str]:
         yield f"{known['name']}{unit}: {known['molecules']} molecules"
     if "forces" in source:
         yield f"forces (kcal/mol/Å): {source['forces']} molecules"
+    if "densities" in source:
+        yield f"electron_density: {source['densities']} molecules"
 
 
 def _features(features: dict[str, Any]) -> Iterator[str]:

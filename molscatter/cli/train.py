@@ -7,6 +7,7 @@ import typer
 from molscatter.cli.options import (
     DEFAULT_STORE,
     EngineOption,
+    FoldsOption,
     JsonOption,
     PresetOption,
     StoreOption,
@@ -14,24 +15,19 @@ from molscatter.cli.options import (
 
 
 def train(
-    target: Annotated[str, typer.Option(help="The property to learn.")] = "atomization_energy",
+    target: Annotated[
+        str, typer.Option(help="A property, or electron_density.")
+    ] = "atomization_energy",
     preset: PresetOption = None,
     model: Annotated[
         str | None,
         typer.Option(
             metavar="NAME",
-            help="ridge, pls, sparse, multilinear, kernel or neural.  "
+            help="ridge, pls, sparse, multilinear, laplacian, kernel or neural.  "
             "[default: the best for the data]",
         ),
     ] = None,
-    folds: Annotated[
-        str | None,
-        typer.Option(
-            metavar="K|KEY",
-            help="A count, or a stored fold column; 0 only fits.  "
-            "[default: 5, or past 2000 molecules one test set]",
-        ),
-    ] = None,
+    folds: FoldsOption = None,
     out: Annotated[Path | None, typer.Option(metavar="MODEL", help="Save the model here.")] = None,
     extensive: Annotated[
         bool | None,
@@ -40,16 +36,34 @@ def train(
             help="Whether the property adds up over atoms.  [default: by its name and values]",
         ),
     ] = None,
+    delta: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SOURCE|PROPERTY",
+            help="Learn the difference from a cheaper value, such as that of pbe/sto-3g.",
+        ),
+    ] = None,
     engine: EngineOption = "torch",
     as_json: JsonOption = False,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Featurize what is missing, cross-validate, and fit a model to all the molecules."""
     from molscatter.progress import printable
-    from molscatter.steps.train import describe_run, train
+    from molscatter.steps.runs import describe_run
+    from molscatter.steps.train import train
     from molscatter.storage.store import Store
 
-    run = train(Store(store), target, preset, model, folds, out, engine=engine, extensive=extensive)
+    run = train(
+        Store(store),
+        target,
+        preset,
+        model,
+        folds,
+        out,
+        engine=engine,
+        extensive=extensive,
+        delta=delta,
+    )
     path = str(out or run.model_path)
     if as_json:
         shown = ("model", "preset", "unit", "n", "tested", "folds", "terms", "seconds")

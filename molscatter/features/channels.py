@@ -1,12 +1,14 @@
 """Density channels: where a molecule's Gaussians sit, and what each weighs in each channel."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from molscatter.geometry import close_pairs
-from molscatter.shells import period
+from molscatter.shells import electron_counts, period
 
 CHANNELS = ("nuclear", "valence", "core", "bond")
 
@@ -15,6 +17,11 @@ CHANNELS = ("nuclear", "valence", "core", "bond")
 _BOND_LENGTHS = (0.9, 1.75)
 # Å. Hydrogen's bonds are this much shorter, and those past the second row this much longer.
 _ROW_SHIFT = 0.35
+
+_SHELLS = {"core": (1, 0), "valence": (0, 1), "nuclear": (1, 1)}
+SHELL_CHANNELS = tuple(_SHELLS)
+_CORE_WIDTH = 0.13  # Å
+_VALENCE_WIDTH = 0.25  # Å, for hydrogen
 
 
 def bond_sources(numbers: NDArray[np.int64], positions: Tensor) -> tuple[Tensor, Tensor]:
@@ -27,3 +34,18 @@ def bond_sources(numbers: NDArray[np.int64], positions: Tensor) -> tuple[Tensor,
     closeness = ((longest - lengths) / (longest - shortest)).clamp(0, 1)
     weights = 6 * torch.sin(closeness * (torch.pi / 2)).square()
     return ((first + second) / 2)[closeness > 0], weights[closeness > 0]
+
+
+def shell_gaussians(numbers: NDArray[np.int64], channels: Sequence[str]) -> tuple[Tensor, Tensor]:
+    """Each atom's core and valence as Gaussians: weights (channels, 2, atoms), widths (2, atoms).
+
+    The valence's width is in proportion to its radius by Slater's rules, which sets apart elements
+    that have the same count of valence electrons.
+    """
+    counts = electron_counts(numbers)
+    core, valence = counts["core"], counts["valence"]
+    felt = numbers - 0.35 * (valence - 1) - core + 0.15 * core.clip(max=8)
+    widths = [_CORE_WIDTH + 0 * numbers, _VALENCE_WIDTH * period(numbers).clip(max=4) ** 2 / felt]
+    shares = np.array([_SHELLS[channel] for channel in channels], float)
+    weights = shares[..., None] * np.array([core, valence])
+    return torch.from_numpy(weights), torch.from_numpy(np.clip(widths, _CORE_WIDTH, None))

@@ -1,22 +1,25 @@
 """What every kind of feature provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from molscatter.errors import MolscatterError
 from molscatter.features.batch import Batch
+from molscatter.geometry import Structure
 from molscatter.settings import Settings
 
 Labels = dict[str, NDArray]
 """One column for each of `LABEL_COLUMNS`, with a row for each feature."""
 
 LABEL_COLUMNS = ("centre", "channel", "order", "scale", "scale2", "l", "q")
+_FROM_DATA = ("elements", "size", "origin")
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Descriptor(Settings, ABC):
     """By device type: what keeps a CPU in its cache, and a GPU busy."""
     has_small_steps: ClassVar[bool] = False
     """Whether a batch takes thousands of torch calls, which threads cannot share out."""
+    has_gradient: ClassVar[bool] = True
+    """Whether `compute` is differentiable in the positions, in every direction."""
 
     @abstractmethod
     def compute(self, batch: Batch) -> Tensor:
@@ -47,6 +52,19 @@ class Descriptor(Settings, ABC):
             replace(self, elements=tuple(sorted(map(int, set(numbers))))) if self.elements else self
         )
 
+    def for_data(self, numbers: Iterable[int], atoms: int) -> Self:
+        """The same descriptor for molecules of those elements, with up to that many atoms."""
+        return self.for_elements(numbers)
+
+    def like(self, description: Mapping[str, Any]) -> Self:
+        """The same descriptor for the data that another one, described, was set to."""
+        taken = {name: description[name] for name in _FROM_DATA if name in description}
+        own = {name: value for name, value in taken.items() if hasattr(self, name)}
+        return replace(self, **own | {"elements": self.elements}).for_elements(taken["elements"])
+
+    def check(self, structure: Structure) -> None:
+        """Refuse a molecule that these features cannot describe."""
+
     def species(self, numbers: NDArray[np.int64]) -> NDArray[np.intp]:
         """Each atom's place in `elements`."""
         if missing := set(numbers.tolist()).difference(self.elements):
@@ -55,6 +73,25 @@ class Descriptor(Settings, ABC):
                 f"only for {', '.join(symbols(self.elements))}"
             )
         return np.searchsorted(self.elements, numbers)
+
+
+@dataclass(frozen=True)
+class OnGrids(Descriptor):
+    """Sums over a grid around the molecule."""
+
+    atoms_per_batch: ClassVar = {"cpu": 1, "cuda": 4000}
+    has_small_steps: ClassVar = True
+
+    @abstractmethod
+    def _scatter(self, batch: Batch) -> Tensor:
+        """(molecules, features), for molecules that are each in one piece."""
+
+    def compute(self, batch: Batch) -> Tensor:
+        # Each far-flung fragment gets its own grid, so that the space between costs nothing.
+        fragments, owners = batch.fragments(self.reach)
+        parts = fragments.split(self.atoms_per_batch[batch.device.type])
+        values = torch.cat([self._scatter(part) for part in parts])
+        return values.new_zeros(len(batch.sizes), values.shape[1]).index_add(0, owners, values)
 
 
 def symbols(numbers: Iterable[int]) -> list[str]:

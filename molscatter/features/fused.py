@@ -54,7 +54,7 @@ def modulus_of_products(left: Array, right: Array, sizes: NDArray[np.int64]) -> 
                     for r in range(height):
                         factors[n, r] = left[top + r, term]
                         largest = max(largest, abs(factors[n, r]))
-                    n += largest > NEGLIGIBLE
+                    n += int(largest > NEGLIGIBLE)
                 first += size
                 factors[n : n + 2] = 0
                 for k in range(0, n, 3):

@@ -40,9 +40,20 @@ class Axis(NamedTuple):
         return torch.exp(-outside.square() / 2)
 
 
+class Pixels(NamedTuple):
+    """An image's axis: unit steps, centred on zero."""
+
+    size: int
+
+    def envelope(self) -> Tensor:
+        return torch.ones(self.size, dtype=torch.float64)
+
+
 @lru_cache(4096)
-def rule(axis: Axis) -> Tensor:
+def rule(axis: Axis | Pixels) -> Tensor:
     """(2, nodes): the nodes and their weights."""
+    if isinstance(axis, Pixels):
+        return torch.stack([torch.arange(axis.size) - (axis.size - 1) / 2, axis.envelope()])
     edge = axis.edge / axis.width
     count = int((edge + REACH) / axis.spacing)
     steps = (torch.arange(-count, count, dtype=torch.float64) + 0.5) * axis.spacing

@@ -15,7 +15,7 @@ from molscatter.errors import MolscatterError, unknown
 from molscatter.features.batch import Batch, flushing_denormals, padded
 from molscatter.features.channels import CHANNELS, bond_sources
 from molscatter.features.convolution import Wavelets
-from molscatter.features.descriptor import Descriptor, Labels, label_table, symbols
+from molscatter.features.descriptor import Labels, OnGrids, label_table, symbols
 from molscatter.features.fields import moduli_of_gaussians
 from molscatter.features.grid import REACH, Box, Grid, align, box_of
 from molscatter.shells import electron_counts
@@ -23,11 +23,11 @@ from molscatter.shells import electron_counts
 MAX_VALUES = 6e7  # in one stack of fields, or of planes; about 3 GB in all
 
 Moduli = Callable[[float, int, Grid], Iterator[Tensor]]
-"""Gives a density's U_0 to U_l at a scale, on a grid. At scale 0, U_0 is the density itself."""
+"""Gives a density's U_0 to U_l at a scale, on a grid."""
 
 
 @dataclass(frozen=True)
-class Integrals(Descriptor):
+class Integrals(OnGrids):
     """Features are ordered by channel, then order 0 by q, then Kymatio's (path, l, q)."""
 
     J: int = 2
@@ -43,16 +43,15 @@ class Integrals(Descriptor):
     spacing: float = 0.42
     """The quadrature's step, in widths of the finest field."""
 
-    atoms_per_batch: ClassVar = {"cpu": 1, "cuda": 4000}
-    has_small_steps: ClassVar = True
+    known_channels: ClassVar[tuple[str, ...]] = CHANNELS
 
     def __post_init__(self) -> None:
         if min(self.J, self.L) < 0 or self.max_order not in (0, 1, 2):
             raise MolscatterError("J and L must be at least 0, and max_order 0, 1 or 2")
         if not self.powers or min(self.powers) <= 0:
             raise MolscatterError("the powers q must be positive")
-        for channel in set(self.channels).difference(CHANNELS):
-            raise unknown("channel", channel, CHANNELS)
+        for channel in set(self.channels).difference(self.known_channels):
+            raise unknown("channel", channel, self.known_channels)
 
     @property
     def scales(self) -> list[float]:
@@ -92,35 +91,29 @@ class Integrals(Descriptor):
             weights = torch.cat([weights, strengths[:, None] * channel])
         return centres / self.voxel, weights
 
-    def compute(self, batch: Batch) -> Tensor:
-        # Each far-flung fragment gets its own grid, so that the space between costs nothing.
-        fragments, owners = batch.fragments(self.reach)
-        parts = fragments.split(self.atoms_per_batch[batch.device.type])
-        values = torch.cat([self._scatter(part) for part in parts])
-        return values.new_zeros(len(batch.sizes), values.shape[1]).index_add(0, owners, values)
-
     def _scatter(self, batch: Batch) -> Tensor:
         centres, weights = padded([self.sources(*molecule) for molecule in batch.molecules()])
         centres = centres.flip(2)  # z longest: the planes are small, and few atoms reach each
         box, centres, weights = box_of(centres, 1.0), batch.cast(centres), batch.cast(weights).mT
 
         def moduli(scale: float, max_degree: int, grid: Grid) -> Iterator[Tensor]:
-            refuse_too_large(grid, *weights.shape[1:])
             return moduli_of_gaussians(centres, weights, self.sigma, scale, max_degree, grid.nodes)
 
+        grid = self._grid(box, self.sigma, 1.3, centres)
+        refuse_too_large(grid, *weights.shape[1:])
+        order_0 = grid.integrals(next(moduli(0.0, 0, grid)), self.powers)
         present = weights.detach().any(dim=2, keepdim=True)
-        return (self._cascade(moduli, box, centres) * present).flatten(1)
+        return (self._cascade(order_0, moduli, box) * present).flatten(1)
 
     @flushing_denormals()
-    def _cascade(self, moduli: Moduli, box: Box, like: Tensor) -> Tensor:
+    def _cascade(self, order_0: Tensor, moduli: Moduli, box: Box) -> Tensor:
         """(batch, channels, features)."""
-        grid = self._grid(box, self.sigma, 1.3, like)
-        first, second = [grid.integrals(next(moduli(0.0, 0, grid)), self.powers)], []
+        first, second = [order_0], []
         for j, scale in enumerate(self.scales):
             width = hypot(scale, self.sigma)
-            grid = self._grid(box, width, 1.0, like)
+            grid = self._grid(box, width, 1.0, order_0)
             outer = self.scales[j + 1 :] if self.max_order == 2 else []
-            targets = [self._grid(box, hypot(width, s), 1.25, like) for s in outer]
+            targets = [self._grid(box, hypot(width, s), 1.25, order_0) for s in outer]
             banks = list(Wavelets.chain(grid, targets, outer, self.L))
             rows: list[list[Tensor]] = [[] for _ in banks]
             for l, field in enumerate(moduli(scale, self.L, grid)):

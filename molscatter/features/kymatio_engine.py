@@ -36,7 +36,7 @@ class KymatioEngine:
     @classmethod
     def around(cls, descriptor: Descriptor, structures: Sequence[Structure]) -> "KymatioEngine":
         """With a box that holds each of the molecules."""
-        if not isinstance(descriptor, Integrals) or descriptor.scales_per_octave != 1:
+        if type(descriptor) is not Integrals or descriptor.scales_per_octave != 1:
             raise MolscatterError(
                 "Kymatio computes only whole-space integrals at one scale to an octave; "
                 "use the preset 'kymatio-qm7'"

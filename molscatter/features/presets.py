@@ -4,9 +4,14 @@ from dataclasses import fields
 from typing import Any
 
 from molscatter.errors import MolscatterError, unknown
+from molscatter.features.coulomb_matrix import CoulombMatrix
+from molscatter.features.density_integrals import DensityIntegrals
 from molscatter.features.descriptor import Descriptor
+from molscatter.features.fourier import Fourier
 from molscatter.features.integrals import Integrals
+from molscatter.features.planar import Planar
 from molscatter.features.readouts import Readouts
+from molscatter.features.soap import Soap
 
 DEFAULT_PRESET = "readout"
 
@@ -21,6 +26,16 @@ PRESETS: dict[str, Descriptor] = {
         powers=(1.0, 2.0, 3.0),
         spacing=0.5,
     ),
+    "promolecular": DensityIntegrals(density="promolecular", channels=("total", "valence")),
+    "learned": DensityIntegrals(density="learned"),
+    "scf": DensityIntegrals(density="scf", channels=("total", "valence", "deformation", "spin")),
+    "planar": Planar(),
+    "planar-order-1": Planar(max_order=1),
+    "order-1": Integrals(max_order=1),
+    "fourier": Fourier(),
+    "coulomb": CoulombMatrix(),
+    "coulomb-random": CoulombMatrix(shuffles=8),
+    "soap": Soap(),
 }
 
 

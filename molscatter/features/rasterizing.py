@@ -35,10 +35,7 @@ class Lattice:
 
     @classmethod
     def around(cls, density: Density, spacing: float) -> "Lattice":
-        if not 0 < spacing <= 1:
-            raise MolscatterError(
-                f"the grid's spacing must be above 0 and up to 1 Å, not {spacing}"
-            )
+        check_spacing(spacing)
         low, high = density.positions.min(0), density.positions.max(0)
         spherical = density.coefficients("total")[:, : len(WIDTHS)].sum(0)
         widths, margin = np.hypot(WIDTHS, BLUR * spacing), MARGIN
@@ -65,6 +62,11 @@ class Lattice:
             for nodes, x in zip(self.nodes, positions.T, strict=True)
         ]
         return sample_terms(coefficients, offsets, BLUR * self.spacing)
+
+
+def check_spacing(spacing: float) -> None:
+    if not 0 < spacing <= 1:
+        raise MolscatterError(f"the grid's spacing must be above 0 and up to 1 Å, not {spacing}")
 
 
 def rasterize(

@@ -56,6 +56,11 @@ class Readouts(Descriptor):
         species = self.species(batch.numbers)
         return Surroundings.of(batch, species, len(self.elements), self.scales, self.L, self.cutoff)
 
+    def read(self, batch: Batch) -> tuple[Surroundings, Tensor]:
+        """With each atom's fields."""
+        around = self.surroundings(batch)
+        return around, around.element_fields()
+
     def field_labels(self) -> list[tuple[str, float]]:
         """The element and scale of each of `Surroundings.element_fields`."""
         return list(product(symbols(self.elements), self.scales))

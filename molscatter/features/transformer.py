@@ -22,7 +22,8 @@ class Scattering(TransformerMixin, BaseEstimator):
 
     `J`, `L`, `powers` (the exponents q), `max_order` and `channels` override the preset's. Fitting
     is optional: it sets a preset's element channels, which otherwise are H, C, N, O, F, S and Cl,
-    to the elements of the data. `device` is a torch device; by default the GPU, if there is one.
+    to the elements of the data, and a Coulomb matrix's size to its largest molecule's. `device` is
+    a torch device; by default the GPU, if there is one.
     """
 
     def __init__(
@@ -49,10 +50,11 @@ class Scattering(TransformerMixin, BaseEstimator):
     def fit(self, X: Iterable[Structure], y: Any = None) -> Self:
         check_all(structures := list(X))
         self.elements_ = {int(number) for s in structures for number in s.numbers}
+        self.atoms_ = max((len(s.numbers) for s in structures), default=0)
         return self
 
     def transform(self, X: Iterable[Structure]) -> NDArray[np.float64]:
-        check_all(structures := list(X))
+        check_all(structures := list(X), self._descriptor().check)
         if not structures:
             return np.empty((0, len(self.labels()["l"])))
         device = torch.device(self.device) if self.device else None
@@ -84,7 +86,12 @@ class Scattering(TransformerMixin, BaseEstimator):
                         f"the preset {self.preset!r} has no {name}; try preset='kymatio-qm7'"
                     )
                 changes[name] = tuple(value) if isinstance(value, Iterable) else value
-        return replace(preset, **changes).for_elements(getattr(self, "elements_", preset.elements))
+        descriptor = replace(preset, **changes)
+        return (
+            descriptor.for_data(self.elements_, self.atoms_)
+            if hasattr(self, "atoms_")
+            else descriptor
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

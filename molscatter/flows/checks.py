@@ -20,11 +20,11 @@ def check(recipe: Recipe, store: Store) -> None:
         Units.declared(recipe.add.energy_unit, recipe.add.length_unit)
     elif not recipe.generate:
         store.require_molecules()
-    if recipe.runs_dft:
-        planning.check_method(recipe.method)
-    for symbol in recipe.generate.space.elements if recipe.generate else ():
-        element_basis(recipe.method.basis, atomic_numbers[symbol])
+    for variant in recipe.labellings:
+        planning.check_method(variant.method)
+        for symbol in recipe.generate.space.elements if recipe.generate else ():
+            element_basis(variant.method.basis, atomic_numbers[symbol])
     if recipe.label.dask and not find_spec("prefect_dask"):
         raise MolscatterError("[label] dask needs prefect-dask; install molscatter's `dask` extra")
     for entry in recipe.train:
-        check_choice(entry.preset, entry.model, entry.out)
+        check_choice(entry.preset, entry.model, entry.out, entry.target, entry.delta)

@@ -7,8 +7,11 @@ from numpy.typing import ArrayLike
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 
+from molscatter.chem.dft.properties import UNITS
 from molscatter.chem.generation.space import Space
 from molscatter.chem.readers import Units
+from molscatter.features.density_integrals import DensityIntegrals
+from molscatter.features.presets import find_preset
 from molscatter.flows.labelling import label_molecules
 from molscatter.flows.locks import held
 from molscatter.flows.recipe import Active, Add, Generate, Recipe, Train
@@ -18,7 +21,8 @@ from molscatter.steps.add import add
 from molscatter.steps.featurize import featurize
 from molscatter.steps.generate import count_generated, generate, generated_ids
 from molscatter.steps.report import build_report
-from molscatter.steps.train import describe_run, export_model, train
+from molscatter.steps.runs import describe_run, export_model
+from molscatter.steps.train import train
 from molscatter.storage.records import Run
 from molscatter.storage.store import Store
 
@@ -64,7 +68,8 @@ def _generate(store: Store, recipe: Recipe, table: Generate, grow: bool) -> None
 def _label(
     store: Store, recipe: Recipe, ids: ArrayLike | None, deadline: float | None = None
 ) -> None:
-    tell_labelling(recipe.method, label_molecules(store, recipe, ids, deadline))
+    for variant in recipe.labellings:
+        tell_labelling(variant.method, label_molecules(store, variant, ids, deadline))
 
 
 @task(name="featurize", cache_policy=NO_CACHE)
@@ -76,18 +81,19 @@ def _featurize(store: Store, preset: str) -> None:
 def _fit(store: Store, target: str, entry: Train, ids: ArrayLike | None = None) -> Run:
     """A model of part of the data is a candidate: it is neither made current nor saved."""
     out = entry.out if ids is None else None
-    run = train(
-        store, target, entry.preset, entry.model, entry.folds, out, ids, promote=ids is None
-    )
+    cheap = entry.cheap_method if target.partition("@")[0] in UNITS else None
+    delta = store.label_name(cheap, target.partition("@")[0]) if cheap else entry.delta
+    choice = entry.preset, entry.model, entry.folds
+    run = train(store, target, *choice, out, ids, promote=ids is None, delta=delta)
     tell(describe_run(run))
     return run
 
 
 def _train(store: Store, recipe: Recipe, entry: Train) -> Run:
-    target = recipe.target(store, entry)
-    if entry.preset:  # otherwise `train` picks the features, and may need none stored
+    # Otherwise `train` picks the features, or their densities, and may need none stored.
+    if entry.preset and not isinstance(find_preset(entry.preset), DensityIntegrals):
         _featurize(store, entry.preset)
-    return _fit(store, target, entry)
+    return _fit(store, recipe.target(store, entry), entry)
 
 
 @task(name="active-learning", cache_policy=NO_CACHE)

@@ -1,6 +1,7 @@
 """One TOML file that describes a dataset, its method, its models and its schedule."""
 
 import tomllib
+from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -24,6 +25,7 @@ from molscatter.chem.dft import Method
 from molscatter.chem.dft.pool import DEFAULT_TIMEOUT
 from molscatter.chem.dft.properties import UNITS
 from molscatter.chem.generation.space import Space
+from molscatter.density import DENSITY
 from molscatter.errors import MolscatterError, unknown
 from molscatter.storage.store import Store
 
@@ -93,6 +95,13 @@ class Train(Table):
     model: str | None = None
     folds: int | str | None = None
     out: RecipePath | None = None
+    delta: str | None = None
+
+    @property
+    def cheap_method(self) -> Method | None:
+        """Where `delta` is written as `xc/basis`."""
+        xc, _, basis = (self.delta or "").partition("/")
+        return Method(xc, basis) if basis and "@" not in xc else None
 
 
 class Active(Table):
@@ -159,6 +168,8 @@ class Recipe(Table):
             raise MolscatterError("[active] ranks force-field geometries, so it excludes relax")
         if self.active and (len(self.train) != 1 or self.train[0].target not in UNITS):
             raise MolscatterError("[active] needs one [train], whose target is computed by DFT")
+        if self.active and (self.train[0].delta or self.train[0].preset in ("scf", "learned")):
+            raise MolscatterError("[active] ranks molecules by geometry: no delta, scf or learned")
         return self
 
     @property
@@ -174,10 +185,28 @@ class Recipe(Table):
     def runs_dft(self) -> bool:
         return self.labels_everything or self.generate is not None
 
+    @property
+    def labellings(self) -> list[Self]:
+        """This recipe for each method that it runs, with densities where a model needs them."""
+        wanted = {self.method: self.label.density}
+        for entry in self.train:
+            method = entry.cheap_method or self.method
+            needs_density = entry.preset == "scf" or entry.target == DENSITY
+            wanted[method] = wanted.get(method, False) or needs_density
+        changes = [
+            asdict(method)
+            | {"density": density, "forces": self.label.forces and method == self.method}
+            for method, density in wanted.items()
+            if self.runs_dft
+        ]
+        return [self.model_copy(update={"label": self.label.model_copy(update=c)}) for c in changes]
+
     def target(self, store: Store, entry: Train) -> str:
         """The recipe's own method, where the store has the property from several sources."""
         if self.runs_dft and entry.target in UNITS:
             return store.label_name(self.method, entry.target)
+        if self.runs_dft and entry.target == DENSITY:
+            return f"{DENSITY}@{store.label_name(self.method).partition('@')[2]}"
         return entry.target
 
 

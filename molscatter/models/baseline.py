@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from molscatter.density import Density
 from molscatter.errors import MolscatterError
 from molscatter.features.descriptor import symbols
 from molscatter.geometry import Structure
-from molscatter.models.regressor import Floats, least_squares
+from molscatter.models.arrays import Floats, least_squares
 
 State = tuple[int, int]
 """The charge, and the multiplicity where it is stated to be above a doublet's, else 0."""
@@ -28,20 +29,19 @@ class Baseline:
         return cls(tuple(numbers.tolist()), tuple(sorted(set(map(state_of, structures)))))
 
     def check(self, structure: Structure) -> None:
-        if unseen := set(structure.numbers.tolist()).difference(self.elements):
-            raise MolscatterError(
-                f"the model never saw {', '.join(symbols(sorted(unseen)))}; "
-                f"it was trained on {', '.join(symbols(self.elements))}"
-            )
-        if (state := state_of(structure)) not in self.states:
-            raise MolscatterError(
-                f"the model never saw {_describe(state)}; "
-                f"it was trained on {', '.join(map(_describe, self.states))}"
-            )
+        if objection := self._objection(structure):
+            raise MolscatterError("the model never saw {}; it was trained on {}".format(*objection))
 
     def covers(self, structure: Structure) -> bool:
-        known = set(structure.numbers.tolist()).issubset(self.elements)
-        return known and state_of(structure) in self.states
+        return not self._objection(structure)
+
+    def _objection(self, structure: Structure) -> tuple[str, str] | None:
+        """What is new about the molecule, and what is known instead."""
+        if unseen := set(structure.numbers.tolist()).difference(self.elements):
+            return ", ".join(symbols(sorted(unseen))), ", ".join(symbols(self.elements))
+        if (state := state_of(structure)) not in self.states:
+            return _describe(state), ", ".join(map(_describe, self.states))
+        return None
 
     def columns(self, structures: Sequence[Structure]) -> Floats:
         """The count of each element, then a flag for each state but the neutral one."""
@@ -52,7 +52,9 @@ class Baseline:
 
 
 def state_of(structure: Structure) -> State:
-    """From a `Molecule`'s fields, or from the `info` or initial charges of `ase.Atoms`."""
+    """From a `Molecule`'s fields, a density's integral, or what `ase.Atoms` carry."""
+    if isinstance(structure, Density):
+        return round(-structure.electrons("deformation")), 0
     fields = getattr(structure, "info", None) or vars(structure)
     partial = getattr(structure, "arrays", {}).get("initial_charges", 0)
     charge = round(float(fields.get("charge", np.sum(partial))))

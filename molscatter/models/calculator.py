@@ -23,6 +23,8 @@ class Calculator(calculator.Calculator):
     def __init__(self, model: str | Path | Model, **options: Any) -> None:
         super().__init__(**options)
         self.model = model if isinstance(model, Model) else load_model(model)
+        if not isinstance(self.model, Model):
+            raise MolscatterError("the model predicts electron densities, not energies")
         if (target := self.model.target).unit != "kcal/mol" or not target.extensive:
             raise MolscatterError(
                 f"the model predicts {target.name}, which is not known to be a molecule's energy; "
@@ -40,5 +42,9 @@ class Calculator(calculator.Calculator):
         system_changes: Sequence[str] = calculator.all_changes,
     ) -> None:
         super().calculate(atoms, properties, system_changes)
+        if "forces" not in properties and not self.model.has_forces:
+            energy = self.model.predict([self.atoms]).item() * KCAL_PER_MOL
+            self.results = {"energy": energy, "free_energy": energy}
+            return
         energy, forces = (x * KCAL_PER_MOL for x in self.model.energy_and_forces(self.atoms))
         self.results = {"energy": energy, "free_energy": energy, "forces": forces}

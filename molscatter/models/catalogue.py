@@ -1,10 +1,17 @@
 """The regressors by name, and which one suits a dataset."""
 
+from typing import Any
+
 from molscatter.errors import MolscatterError, unknown
+from molscatter.features.coulomb_matrix import CoulombMatrix
 from molscatter.features.descriptor import Descriptor
+from molscatter.features.fourier import Fourier
+from molscatter.features.planar import Planar
 from molscatter.features.readouts import Readouts
+from molscatter.features.soap import Soap
 from molscatter.models.atomic import AtomicRegressor
 from molscatter.models.kernel import Kernel
+from molscatter.models.laplacian import Laplacian
 from molscatter.models.linear import PartialLeastSquares, Ridge
 from molscatter.models.multilinear import Multilinear
 from molscatter.models.neural import Neural
@@ -12,15 +19,10 @@ from molscatter.models.regressor import Regressor
 from molscatter.models.slopes import MAX_SLOPES
 from molscatter.models.sparse import OrthogonalLeastSquares
 
-MODELS: dict[str, type[Regressor]] = {
-    "ridge": Ridge,
-    "pls": PartialLeastSquares,
-    "sparse": OrthogonalLeastSquares,
-    "multilinear": Multilinear,
-    "kernel": Kernel,
-    "neural": Neural,
-}
+_KINDS = Ridge, PartialLeastSquares, OrthogonalLeastSquares, Multilinear, Laplacian, Kernel, Neural
+MODELS: dict[str, type[Regressor]] = {kind.name: kind for kind in _KINDS}
 
+PLANAR_TERMS = 468  # as many as Hirn, Mallat and Poilvert take
 KERNEL_ATOMS = 220_000  # past this the kernel is too slow to predict with
 
 
@@ -31,6 +33,8 @@ def find_model(name: str) -> type[Regressor]:
 
 
 def default_model(descriptor: Descriptor, atoms: int, force_components: int) -> str:
+    if isinstance(descriptor, CoulombMatrix):
+        return "laplacian"
     if not isinstance(descriptor, Readouts):
         return "ridge"
     # The kernel takes only a sample of many forces, and the network takes them all.
@@ -41,11 +45,23 @@ def new_regressor(name: str, descriptor: Descriptor) -> Regressor:
     kind = find_model(name)
     if not issubclass(kind, AtomicRegressor):
         regressor = kind()
-        if isinstance(descriptor, Readouts):  # they come in the sizes that suit them
-            regressor.set_params(scaling=0.0)
-        return regressor
+        own = regressor.get_params()
+        return regressor.set_params(
+            **{k: v for k, v in _suited(name, descriptor).items() if k in own}
+        )
     if not isinstance(descriptor, Readouts):
         raise MolscatterError(
             f"the model {name!r} works atom by atom; use it with --preset readout"
         )
     return kind().set_params(readouts=descriptor)
+
+
+def _suited(name: str, descriptor: Descriptor) -> dict[str, Any]:
+    """The parameters that differ with the features."""
+    if isinstance(descriptor, Readouts | Soap):  # they come in the sizes that suit them
+        return {"scaling": 0.0}
+    if isinstance(descriptor, CoulombMatrix):
+        return {"copies": descriptor.shuffles + 1}
+    if isinstance(descriptor, Planar | Fourier) and name == "sparse":
+        return {"max_terms": PLANAR_TERMS, "bags": 30, "share": 0.7, "damping": 1e-11}
+    return {}

@@ -3,11 +3,8 @@
 import copy
 
 import numpy as np
-from numpy.typing import NDArray
 
-from molscatter.models.regressor import Floats, least_squares
-
-Rows = NDArray[np.intp]
+from molscatter.models.arrays import Floats, Rows, least_squares
 
 MAX_COLUMNS = 8000  # those that the most samples have; their Gram matrix takes 0.5 GB
 

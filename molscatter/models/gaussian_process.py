@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from molscatter.errors import MolscatterError
-from molscatter.models.regressor import Floats
+from molscatter.models.arrays import Floats
 
 
 def left_out(precision: Tensor, alpha: Tensor, groups: NDArray[Any]) -> tuple[Tensor, Tensor]:

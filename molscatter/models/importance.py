@@ -7,22 +7,24 @@ import numpy as np
 import torch
 
 from molscatter.features.batch import Batch, runs
+from molscatter.features.coulomb_matrix import CoulombMatrix
 from molscatter.features.descriptor import Labels
-from molscatter.models.atomic import AtomicRegressor
-from molscatter.models.linear import MatrixRegressor
+from molscatter.features.readouts import Readouts
+from molscatter.models.arrays import Floats
+from molscatter.models.learned import Learned
 from molscatter.models.model import Model
-from molscatter.models.regressor import Floats
 
 
 def importance(model: Model, inputs: Any) -> dict[str, dict[str, float]]:
     """A group's share is how much its Σ input × gradient varies from molecule to molecule."""
-    if isinstance(model.regressor, AtomicRegressor):
-        effects, labels = _field_effects(model.regressor, inputs)
+    if (learned := model.learned).is_atomic:
+        effects, labels = _field_effects(learned, inputs)
+    elif isinstance(learned.descriptor, CoulombMatrix):  # its entries have no channel or scale
+        return {}
     else:
-        assert isinstance(model.regressor, MatrixRegressor)
         features = torch.tensor(inputs, dtype=torch.float64, requires_grad=True)
-        (gradient,) = torch.autograd.grad(model.regressor.forward(features).sum(), features)
-        effects, labels = gradient.numpy() * inputs, model.descriptor.labels()
+        (gradient,) = torch.autograd.grad(learned.of_features(features).sum(), features)
+        effects, labels = gradient.numpy() * inputs, learned.descriptor.labels()
     # A product of fields counts towards each channel in it.
     factors = [set(re.sub(r"\(.*?\)", "", channel).split("*")) for channel in labels["channel"]]
     groups: dict[str, dict[str, Any]] = {
@@ -37,14 +39,14 @@ def importance(model: Model, inputs: Any) -> dict[str, dict[str, float]]:
     return shares
 
 
-def _field_effects(regressor: AtomicRegressor, structures: Any) -> tuple[Floats, Labels]:
-    blocks = []
+def _field_effects(learned: Learned, structures: Any) -> tuple[Floats, Labels]:
+    blocks, readouts = [], learned.descriptor
+    assert isinstance(readouts, Readouts)
     for run in runs([len(s.numbers) for s in structures], 100)[:40]:
-        around, fields = regressor.read(Batch.of(structures[run]))
-        values = regressor.module(fields)(around, fields.requires_grad_())
+        around, fields = readouts.read(Batch.of(structures[run]))
+        values = learned.module(fields)(around, fields.requires_grad_())
         (gradient,) = torch.autograd.grad(values.sum(), fields)
         blocks.append(around.total(gradient * fields.detach()).flatten(1))
-    readouts = regressor.readouts
     rows = [
         (channel, scale, l)
         for l in range(readouts.L + 1)

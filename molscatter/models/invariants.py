@@ -45,6 +45,13 @@ class Invariants(nn.Module):
                 self.basis[element, l] = vectors * stretch
                 self.mixing[element, l] *= (values ** (-flatten / 2) / stretch)[:, None]
 
+    @torch.no_grad()
+    def standardise(self, fields: Tensor, counts: list[int]) -> None:
+        """Half-whiten a sample, and give its mixtures a size that suits a network."""
+        self.whiten(fields, counts, flatten=0.5)
+        sizes = sizes_by_degree(self.mix(fields, counts)).square().mean(1).sqrt()
+        self.basis *= 0.4 / sizes[:, None, None]
+
     def mix(self, fields: Tensor, counts: list[int]) -> Tensor:
         """(atoms, lm, fields), sorted by element -> (atoms, lm, width)."""
         matrices = (self.basis @ self.mixing).index_select(1, self.degrees)
@@ -54,3 +61,8 @@ class Invariants(nn.Module):
     def products(self, mixed: Tensor) -> Tensor:
         """(atoms, lm, width) -> (atoms, size)."""
         return torch.cat([(b[..., : self.rows].mT @ b).flatten(1) for b in by_degree(mixed)], dim=1)
+
+
+def sizes_by_degree(fields: Tensor) -> Tensor:
+    """The root mean squares of (atoms, lm, channels), as (l, channels)."""
+    return torch.stack([part.square().mean((0, 1)) for part in by_degree(fields)]).sqrt() + 1e-9

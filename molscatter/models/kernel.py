@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from molscatter.errors import MolscatterError
 from molscatter.features.batch import Batch, runs
 from molscatter.features.readouts import Readouts
 from molscatter.features.surroundings import Surroundings
 from molscatter.geometry import Structure
+from molscatter.models.arrays import Floats, least_squares
 from molscatter.models.atomic import AtomicRegressor
 from molscatter.models.gaussian_process import left_out, solve
-from molscatter.models.kernel_space import KernelSpace
 from molscatter.models.kernel_sums import SmallGram, add_gram
-from molscatter.models.regressor import Floats, least_squares, seeded
+from molscatter.models.regressor import seeded
 from molscatter.models.slopes import Slopes
 from molscatter.models.splits import hold_out
 from molscatter.progress import progress_bar
@@ -34,6 +34,8 @@ class Kernel(AtomicRegressor):
     similar molecules, which resemble a large training set better than random batches do. One exact
     solve on all the data follows. `tolerance` is the variance of x that it may ignore for speed.
     """
+
+    name = "kernel"
 
     def __init__(
         self,
@@ -56,9 +58,6 @@ class Kernel(AtomicRegressor):
         self.rate = rate
         self.tolerance = tolerance
         self.random_state = random_state
-
-    def _new_module(self) -> nn.Module:
-        return KernelSpace(self.readouts, self.width, self.rows, self.charges)
 
     def _fit(self, X: list[Structure], y: Floats, groups: NDArray[Any], baseline: Floats) -> None:
         if len(X) > MAX_MOLECULES or sum(len(s.numbers) for s in X) > MAX_ATOMS:
@@ -139,7 +138,7 @@ class Kernel(AtomicRegressor):
             for seed in torch.randint(len(X), (steps,), generator=seeded(self.random_state)):
                 nearest = (summaries - summaries[seed]).square().sum(1).argsort()
                 rows = nearest[: max(int((sizes[nearest].cumsum(0) <= self.batch_atoms).sum()), 2)]
-                around, fields = self.read(Batch.of([X[row] for row in rows.tolist()]))
+                around, fields = self.readouts.read(Batch.of([X[row] for row in rows.tolist()]))
                 gram = columns[rows] @ columns[rows].T
                 gram = gram + torch.eye(len(rows)).to(gram) * module.noise
                 owners, embedded = (
@@ -182,7 +181,7 @@ class Kernel(AtomicRegressor):
         """Make the atoms of X the landmarks. Returns, for each element, its atoms' molecules."""
         embedded, owners = [], []
         for run in runs([len(s.numbers) for s in X], 2000):
-            around, fields = self.read(Batch.of(X[run]))
+            around, fields = self.readouts.read(Batch.of(X[run]))
             embedded.append(self.module_.embed(around, fields))
             owners.append((around.owners + run.start).split(around.counts))
         for landmarks, parts in zip(

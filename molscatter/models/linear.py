@@ -8,10 +8,11 @@ import scipy.linalg
 import torch
 from numpy.typing import NDArray
 from sklearn.utils.validation import validate_data
-from torch import Tensor
 
+from molscatter.models.arrays import Floats
 from molscatter.models.design import Design, NormalEquations
-from molscatter.models.regressor import Floats, Regressor
+from molscatter.models.formulas import FORMULAS
+from molscatter.models.regressor import Regressor
 from molscatter.models.splits import assign_folds
 
 FOLDS = 10
@@ -19,12 +20,9 @@ ENOUGH_HELD_OUT = 1000  # once this many samples have been held out, further fol
 
 
 class MatrixRegressor(Regressor):
-    @abstractmethod
-    def forward(self, features: Tensor) -> Tensor:
-        """`learned`, differentiably, for float64 features."""
-
     def learned(self, X: Any) -> Floats:
-        return self.forward(torch.tensor(validate_data(self, X, reset=False, dtype=float))).numpy()
+        features = torch.tensor(validate_data(self, X, reset=False, dtype=float))
+        return FORMULAS[self.name](vars(self), features).numpy()
 
     def _checked(self, X: Any, y: Any) -> tuple[Any, Floats]:
         X, y = validate_data(self, X, y, dtype=[np.float64, np.float32], y_numeric=True)
@@ -40,9 +38,6 @@ class PathRegressor(MatrixRegressor):
     @abstractmethod
     def _path(self, design: Design, steps: int | None) -> Floats:
         """Weights (steps, columns), from the simplest fit on. With None, as far as is useful."""
-
-    def forward(self, features: Tensor) -> Tensor:
-        return features @ features.new_tensor(self.coef_)
 
     def _fit(self, X: Floats, y: Floats, groups: NDArray[Any], baseline: Floats) -> None:
         folds = assign_folds(groups, FOLDS)
@@ -69,14 +64,11 @@ class PathRegressor(MatrixRegressor):
             stages = [np.concatenate(design.unscaled(path[terms])) for terms in self.path_terms_]
             self.path_ = np.array(stages)
 
-    def staged_predict(self, X: Floats, baseline: Floats) -> Floats:
-        """Predictions (stages, samples) with the numbers of terms in `path_terms_`."""
-        return self.path_ @ np.hstack([X, baseline]).T
-
 
 class Ridge(PathRegressor):
     """Minimises ‖Xw − y‖² + α‖w‖², with α chosen among quarter decades."""
 
+    name = "ridge"
     counts_terms = False
 
     def __init__(self, scaling: float = 1.0) -> None:
@@ -101,6 +93,8 @@ class PartialLeastSquares(PathRegressor):
 
     Each direction is made conjugate to all earlier ones, twice, so that hundreds stay accurate.
     """
+
+    name = "pls"
 
     def __init__(self, max_terms: int = 800, scaling: float = 1.0) -> None:
         self.max_terms = max_terms

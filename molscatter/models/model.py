@@ -7,17 +7,15 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from molscatter.errors import MolscatterError
 from molscatter.features.batch import Batch
-from molscatter.features.descriptor import Descriptor
 from molscatter.features.engine import check_all, map_batches
 from molscatter.geometry import Structure
-from molscatter.models.atomic import AtomicRegressor
+from molscatter.models.arrays import Floats
 from molscatter.models.baseline import Baseline
-from molscatter.models.linear import MatrixRegressor
-from molscatter.models.regressor import Floats, Regressor
+from molscatter.models.learned import Learned
+from molscatter.models.preparation import Preparation
 from molscatter.models.uncertainty import Uncertainty
 
 
@@ -45,24 +43,36 @@ class Target:
 class Model:
     target: Target
     preset: str
-    descriptor: Descriptor
-    name: str
-    regressor: Regressor
+    learned: Learned
     baseline: Baseline
     uncertainty: Uncertainty
     geometries: tuple[str, ...]
     """How the training geometries were made."""
+    preparation: Preparation
+
+    @property
+    def has_forces(self) -> bool:
+        return self.learned.descriptor.has_gradient and not self.preparation
 
     def check(self, structure: Structure) -> None:
-        """Refuse an element, a charge or a spin that the model never saw."""
+        """Refuse an element, a charge or a spin that the model never saw, or an unfit shape."""
         self.baseline.check(structure)
+        self.preparation.check(structure)
+        if not self.preparation.density:  # which is yet to come
+            self.learned.descriptor.check(structure)
 
     def predict(self, structures: Iterable[Structure]) -> Floats:
         """One value for each `ase.Atoms`, in the target's unit."""
         check_all(molecules := list(structures), self.check)
         if not molecules:
             return np.empty(0)
-        return self.complete(map_batches(self._learned, molecules, self.descriptor), molecules)
+        if self.preparation:
+            for place, result in enumerate(self.preparation.completed(molecules)):
+                if isinstance(result, MolscatterError):
+                    raise MolscatterError(f"molecule {place + 1}: {result}")
+                molecules[place] = result
+        values = map_batches(self.learned, molecules, self.learned.descriptor)
+        return self.complete(values, molecules)
 
     def assess(self, structures: Iterable[Structure]) -> Prediction:
         """Predictions with their intervals."""
@@ -74,24 +84,20 @@ class Model:
         """The prediction and minus its gradient, (atoms, 3) per Å, both in double precision."""
         if not self.target.extensive:
             raise MolscatterError(f"{self.target.name} is not an energy, so it has no forces")
+        if not self.has_forces:
+            cause = "a base value" if self.preparation.base else f"the preset {self.preset!r}"
+            raise MolscatterError(f"a model with {cause} gives no forces")
         check_all([structure], self.check)
         batch = Batch.of([structure], dtype=torch.float64)
         with torch.enable_grad():
             batch.positions.requires_grad_()
-            learned = self._learned(batch)
+            learned = self.learned(batch)
             (gradient,) = torch.autograd.grad(learned.sum(), batch.positions)
         return self.complete(learned.detach().cpu().numpy(), [structure]).item(), -gradient.numpy()
 
-    def _learned(self, batch: Batch) -> Tensor:
-        if isinstance(self.regressor, AtomicRegressor):
-            return self.regressor.forward(batch)
-        assert isinstance(self.regressor, MatrixRegressor)
-        # Each far-flung fragment counts alone, on its own grid, so that their energies add exactly.
-        fragments, owners = batch.fragments(self.descriptor.reach)
-        values = self.regressor.forward(self.descriptor.compute(fragments).double())
-        return values.new_zeros(len(batch.sizes)).index_add(0, owners, values)
-
     def complete(self, learned: Floats, structures: Sequence[Structure]) -> Floats:
-        """Predictions, from what the regressor's `learned` gave."""
-        base = self.baseline.columns(structures) @ self.regressor.baseline_weights_
-        return (learned + base) / self.target.scales(structures)
+        """Predictions, from the learned part."""
+        plain = self.baseline.columns(structures) @ self.learned.state["baseline_weights_"]
+        return (learned + plain) / self.target.scales(structures) + self.preparation.offsets(
+            structures
+        )

@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
+from molscatter.models.arrays import Floats
+from molscatter.models.formulas import bilinear_terms, row_norms
 from molscatter.models.linear import FOLDS, MatrixRegressor, Ridge
-from molscatter.models.regressor import Floats, seeded
+from molscatter.models.regressor import seeded
 from molscatter.models.splits import assign_folds
 
 MAX_ROWS = 10_000  # the factors are learned from this many samples
@@ -23,6 +25,8 @@ class Multilinear(MatrixRegressor):
     held-out error is least. Ridge regression then gives w and v.
     """
 
+    name = "multilinear"
+
     def __init__(
         self, products: int = 8, components: int = 200, scaling: float = 1.0, random_state: int = 0
     ) -> None:
@@ -31,18 +35,9 @@ class Multilinear(MatrixRegressor):
         self.scaling = scaling
         self.random_state = random_state
 
-    def forward(self, features: Tensor) -> Tensor:
-        columns = torch.cat([features, self._products(features)], dim=1)
-        return columns @ features.new_tensor(self.coef_)
-
-    def _products(self, features: Tensor) -> Tensor:
-        first, second = features @ features.new_tensor(self.factors_)
-        return first * second / _norms(features * features.new_tensor(self.metric_))
-
     def _fit(self, X: Floats, y: Floats, groups: NDArray[Any], baseline: Floats) -> None:
-        held = assign_folds(groups, FOLDS) < min(
-            2, len(np.unique(groups)) - 1
-        )  # ridge regression validates on these first
+        # Ridge regression validates on these folds first.
+        held = assign_folds(groups, FOLDS) < min(2, len(np.unique(groups)) - 1)
         rows = np.random.default_rng(self.random_state).permutation(len(y))[:MAX_ROWS]
         sample = X[rows].astype(float)
         self.metric_ = np.sqrt(np.square(sample).mean(axis=0) + 1e-100) ** -0.5 * sample.any(axis=0)
@@ -52,7 +47,7 @@ class Multilinear(MatrixRegressor):
         whitening = axes.T * (len(rows) ** 0.5 / (singular + 1e-8 * singular[0] + 1e-100))
         parts = (
             sample @ whitening,
-            _norms(torch.tensor(sample)),
+            row_norms(torch.tensor(sample)),
             baseline[rows],
             y[rows],
             held[rows],
@@ -62,7 +57,9 @@ class Multilinear(MatrixRegressor):
         )
 
         blocks = np.array_split(X, len(y) // 2000 + 1)
-        products = torch.cat([self._products(torch.tensor(b, dtype=torch.float64)) for b in blocks])
+        products = torch.cat(
+            [bilinear_terms(vars(self), torch.tensor(b, dtype=torch.float64)) for b in blocks]
+        )
         linear = Ridge(self.scaling).fit(
             np.hstack([X, products.numpy().astype(X.dtype)]), y, groups, baseline
         )
@@ -102,7 +99,3 @@ class Multilinear(MatrixRegressor):
             optimizer.step(loss)
             trials.append((errors()[held].abs().mean().item(), factors.detach().clone()))
         return (min(trials, key=lambda trial: trial[0])[1] * norms.mean()).numpy()
-
-
-def _norms(rows: Tensor) -> Tensor:
-    return (rows.square().sum(1, keepdim=True) + 1e-100).sqrt()

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm, pad, silu
 
 from molscatter.features.readouts import Readouts
-from molscatter.features.surroundings import Surroundings, by_degree
-from molscatter.models.invariants import Invariants
+from molscatter.features.surroundings import Surroundings
+from molscatter.models.invariants import Invariants, sizes_by_degree
 
 PASSED = slice(1, 9)  # the fields with l = 1 and 2
 
@@ -63,16 +63,12 @@ class Network(nn.Module):
     @torch.no_grad()
     def initialise(self, around: Surroundings, fields: Tensor, unit: float) -> None:
         """Bring the fields of a sample to a size of about 1. `unit` is the output's."""
-
-        def sizes(values: Tensor) -> Tensor:
-            return torch.stack([v.square().mean((0, 1)) for v in by_degree(values)]).sqrt() + 1e-9
-
         invariants = self.first.invariants
-        invariants.whiten(fields, around.counts, flatten=0.5)
-        mixed = sizes(invariants.mix(fields, around.counts)).square().mean(1).sqrt()
-        invariants.basis *= 0.4 / mixed[:, None, None]
+        invariants.standardise(fields, around.counts)
         plain = around.fields(fields.new_ones(len(fields), 1))
-        self.order_2_gains = around.gains / sizes(plain).clamp(min=1e-4)[invariants.degrees]
+        self.order_2_gains = (
+            around.gains / sizes_by_degree(plain).clamp(min=1e-4)[invariants.degrees]
+        )
         self.unit.fill_(unit)
 
     def forward(self, around: Surroundings, fields: Tensor) -> Tensor:

@@ -10,10 +10,9 @@ from torch import Tensor, nn
 from molscatter.features.batch import Batch
 from molscatter.features.readouts import Readouts
 from molscatter.geometry import Structure
+from molscatter.models.arrays import Floats, least_squares
 from molscatter.models.atomic import AtomicRegressor
-from molscatter.models.network import Network
 from molscatter.models.optimizer import RotatedAdam
-from molscatter.models.regressor import Floats, least_squares
 from molscatter.models.splits import hold_out
 from molscatter.progress import progress_bar
 
@@ -24,6 +23,8 @@ class Neural(AtomicRegressor):
     By default the epochs fall as the data grow: 32 for 100,000 molecules, 80 for 10,000.
     A force error of 1 per Å on each coordinate costs as much as an error of `force_weight`.
     """
+
+    name = "neural"
 
     def __init__(
         self,
@@ -50,9 +51,6 @@ class Neural(AtomicRegressor):
         self.decay = decay
         self.force_weight = force_weight
         self.random_state = random_state
-
-    def _new_module(self) -> nn.Module:
-        return Network(self.readouts, self.width, self.rows, self.hidden, self.charges, self.shells)
 
     def _fit(self, X: list[Structure], y: Floats, groups: NDArray[Any], baseline: Floats) -> None:
         # Held out for the intervals: a fifth of a small set, and a few thousand of a large one.
@@ -91,7 +89,7 @@ class Neural(AtomicRegressor):
     ) -> Tensor:
         batch, known = Batch.of([X[row] for row in rows]), [self._forces[row] for row in rows]
         batch.positions.requires_grad_(any(forces is not None for forces in known))
-        values = self.module_(*self.read(batch))
+        values = self.module_(*self.readouts.read(batch))
         loss = _smoothed((values - values.new_tensor(target[rows])) / unit).mean()
         if batch.positions.requires_grad:
             (gradient,) = torch.autograd.grad(values.sum(), batch.positions, create_graph=True)

@@ -1,7 +1,6 @@
 """What all regressors share: an unpenalised baseline, honest residuals, and a state of arrays."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,9 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-Floats = NDArray[np.float64]
-Forces = Sequence[Floats | None]
-"""For each molecule, minus the gradient of the target, (atoms, 3), where it is known."""
+from molscatter.models.arrays import Floats, State
 
 
 class Regressor(RegressorMixin, BaseEstimator, ABC):
@@ -24,6 +21,7 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
     or NaN if it never was.
     """
 
+    name: ClassVar[str]
     algorithm_version: ClassVar[int] = 1
     """Raise it when fitting changes, so that stored runs go stale."""
 
@@ -59,19 +57,9 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
         """The settings that are the regressor's own, which JSON can hold."""
         return {name: value for name, value in self.get_params().items() if name != "readouts"}
 
-    def state(self) -> dict[str, NDArray[Any]]:
+    def state(self) -> State:
         """All that `fit` learned."""
         return {name: np.asarray(value) for name, value in vars(self).items() if name[-1] == "_"}
-
-    def restore(self, state: Mapping[str, NDArray[Any]]) -> Self:
-        for name, array in state.items():
-            setattr(self, name, array if array.ndim else array.item())
-        return self
-
-
-def least_squares(columns: Floats, values: Floats) -> Floats:
-    """The weights of a few columns, which may be dependent."""
-    return np.linalg.pinv(columns, rtol=1e-10) @ values
 
 
 def seeded(seed: int) -> torch.Generator:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from molscatter.geometry import Structure
-from molscatter.models.regressor import Floats, Forces
+from molscatter.models.arrays import Floats, Forces
 
 STEP = 0.05  # Å, shared among all coordinates; a central difference is then good to about 0.1%
 MAX_SLOPES = 3000

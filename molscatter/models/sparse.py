@@ -3,9 +3,9 @@
 import numpy as np
 import scipy.linalg
 
+from molscatter.models.arrays import Floats
 from molscatter.models.design import Design, NormalEquations
 from molscatter.models.linear import PathRegressor
-from molscatter.models.regressor import Floats
 
 
 class OrthogonalLeastSquares(PathRegressor):
@@ -15,6 +15,8 @@ class OrthogonalLeastSquares(PathRegressor):
     lowers the squared error, given those taken before. `terms_` counts the features of one fit.
     `damping` is a slight ridge, which stops a fit from taking a feature that few samples have.
     """
+
+    name = "sparse"
 
     def __init__(
         self,

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+MIN_GROUPS = 5  # to fit, and so to tune by inner validation
+
 
 def group_order(groups: NDArray[Any], seed: int = 0) -> NDArray[np.intp]:
     """Each sample's group, numbered in a random order."""

@@ -1,7 +1,8 @@
 """Fitting a model to molecules in memory, and measuring it on folds that it has not seen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,22 +12,20 @@ from molscatter.errors import MolscatterError
 from molscatter.features.descriptor import Descriptor
 from molscatter.features.engine import compute_features
 from molscatter.geometry import Structure
+from molscatter.models.arrays import Floats, Forces, Rows, least_squares
 from molscatter.models.atomic import AtomicRegressor
 from molscatter.models.baseline import Baseline
 from molscatter.models.catalogue import new_regressor
 from molscatter.models.evaluation import Evaluation
 from molscatter.models.importance import importance
+from molscatter.models.learned import Learned
 from molscatter.models.linear import PathRegressor
 from molscatter.models.model import Model, Target
-from molscatter.models.regressor import Floats, Forces, least_squares
+from molscatter.models.preparation import Preparation
 from molscatter.models.slopes import Slopes
-from molscatter.models.splits import group_order
+from molscatter.models.splits import MIN_GROUPS, group_order
 from molscatter.models.uncertainty import Uncertainty
 from molscatter.progress import say
-
-Rows = NDArray[np.intp]
-
-MIN_GROUPS = 5  # to fit, and so to tune by inner validation
 
 
 @dataclass(frozen=True)
@@ -43,12 +42,18 @@ class Training:
     features: NDArray[np.float32] | None = None
     """For the regressors that take a matrix."""
     forces: Forces = ()
+    preparation: Preparation = field(default_factory=Preparation)
+    """The structures carry its base values."""
+
+    @cached_property
+    def _offsets(self) -> Floats:
+        return self.preparation.offsets(self.structures)
 
     def fit(self, rows: Rows) -> Model:
         structures = self._structures(rows)
         baseline, scales = Baseline.of(structures), self.target.scales(structures)
         regressor, groups = new_regressor(self.model, self.descriptor), self.groups[rows]
-        columns, values = baseline.columns(structures), self.values[rows] * scales
+        columns, values = baseline.columns(structures), (self.values - self._offsets)[rows] * scales
         inputs, forces = (
             self._inputs(rows),
             [self.forces[row] for row in rows] if self.forces else [],
@@ -72,8 +77,9 @@ class Training:
         residuals = regressor.residuals_[: len(rows)] / scales
         uncertainty = Uncertainty.fit(structures, baseline.elements, groups, residuals)
         origins = tuple(sorted({getattr(s, "geometry", "") for s in structures}))
-        parts = self.preset, self.descriptor, self.model, regressor, baseline, uncertainty
-        return Model(self.target, *parts, origins)
+        learned = Learned(self.model, regressor.parameters(), regressor.state(), self.descriptor)
+        parts = self.preset, learned, baseline, uncertainty, origins, self.preparation
+        return Model(self.target, *parts)
 
     def evaluate(self, tests: Sequence[Rows], ids: NDArray[np.int64]) -> Evaluation:
         """Predict each set of rows from a model fitted to all the molecules outside its groups."""
@@ -111,26 +117,28 @@ class Training:
             "learning_curve": curve,
             "importance": importance(model, self._inputs(test[:1000])),
         }
-        if isinstance(regressor := model.regressor, PathRegressor) and regressor.counts_terms:
+        if "path_" in (state := model.learned.state):
             structures = self._structures(test)
-            stages = regressor.staged_predict(
-                self._inputs(test), model.baseline.columns(structures)
+            stages = (
+                state["path_"]
+                @ np.hstack([self._inputs(test), model.baseline.columns(structures)]).T
             )
-            errors = map(error, stages / self.target.scales(structures))
-            details["terms_curve"] = list(zip(regressor.path_terms_.tolist(), errors, strict=True))[
-                1:
-            ]
+            errors = map(error, stages / self.target.scales(structures) + self._offsets[test])
+            details["terms_curve"] = [*zip(state["path_terms_"].tolist(), errors, strict=True)][1:]
         return details
 
     def _predict(self, model: Model, rows: Rows) -> Floats:
-        return model.complete(model.regressor.learned(self._inputs(rows)), self._structures(rows))
+        return model.complete(model.learned.of_inputs(self._inputs(rows)), self._structures(rows))
 
     def _composition_only(self, model: Model, training: Rows, test: Rows) -> Floats:
         fitted, held = (
             model.baseline.columns(structures) / self.target.scales(structures)[:, None]
             for structures in (self._structures(training), self._structures(test))
         )
-        return held @ least_squares(fitted, self.values[training])
+        return (
+            held @ least_squares(fitted, (self.values - self._offsets)[training])
+            + self._offsets[test]
+        )
 
     def _covered(self, model: Model, rows: Rows) -> Rows:
         return rows[[model.baseline.covers(self.structures[row]) for row in rows]]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -15,7 +14,7 @@ from molscatter.features.engine import map_batches
 from molscatter.features.readouts import Readouts
 from molscatter.features.surroundings import Surroundings, scalar_products
 from molscatter.geometry import Structure
-from molscatter.models.regressor import Floats
+from molscatter.models.arrays import Floats
 from molscatter.models.splits import assign_folds
 
 LEVEL = 0.9
@@ -118,4 +117,4 @@ def _invariants(readouts: Readouts, batch: Batch) -> tuple[Surroundings, Tensor]
 
 
 def _whitening(moments: Floats) -> Floats:
-    return scipy.linalg.solve_triangular(scipy.linalg.cholesky(moments), np.eye(len(moments)))
+    return np.linalg.inv(np.linalg.cholesky(moments, upper=True))

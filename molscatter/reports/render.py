@@ -14,7 +14,12 @@ from molscatter.progress import printable
 from molscatter.reports.figures import Figures
 
 
-def html(figures: Figures, points: dict[str, Any] | None, drawings: Sequence[str | None]) -> str:
+def html(
+    figures: Figures,
+    points: dict[str, Any] | None,
+    drawings: Sequence[str | None],
+    pictures: dict[str, Any],
+) -> str:
     folder = files(__package__) / "page"
     script = "\n".join((folder / name).read_text("utf-8") for name in ("plots.js", "report.js"))
     return (
@@ -24,6 +29,7 @@ def html(figures: Figures, points: dict[str, Any] | None, drawings: Sequence[str
             figures,
             data={"figures": figures | {"failures": None}, "points": points},
             drawings=drawings,
+            pictures=pictures,
             style=(folder / "report.css").read_text("utf-8"),
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from molscatter.chem.dft.sampled import with_fitted_densities
 from molscatter.chem.readers import Record, Remarks, Units, read_records
 from molscatter.chem.readers.formats import find_files
 from molscatter.chem.readers.replicates import Replicates
+from molscatter.density import DENSITY
 from molscatter.errors import MolscatterError, unknown
 from molscatter.molecule import Molecule
 from molscatter.progress import console, progress_bar, say
@@ -48,7 +50,8 @@ def add(
                     remarks.reject(record, record.error)
                     continue
                 remarks.accept(record)
-                counts.update([*molecule.properties, *["forces"] * (molecule.forces is not None)])
+                arrays = {"forces": molecule.forces, DENSITY: molecule.density}
+                counts.update([*molecule.properties, *(k for k in arrays if arrays[k] is not None)])
                 known_units.update(record.units)
                 yield replicates.kept_apart(record, molecule)
         if remarks.rejected < remarks.records:
@@ -58,7 +61,8 @@ def add(
     files = find_files(paths)
     # The first input names the source, so a folder comes before its files.
     inputs = [*map(Path, paths), *files]
-    added = store.add(good(read_records(files, smiles, declared)), inputs, source, known_units)
+    records = with_fitted_densities(read_records(files, smiles, declared))
+    added = store.add(good(records), inputs, source, known_units)
     for conflict in added.conflicts:
         say(
             f"conflict: {conflict.molecule} already has {conflict.column} = {conflict.stored:.10g} "

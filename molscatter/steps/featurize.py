@@ -9,8 +9,10 @@ from molscatter.errors import unknown
 from molscatter.features.descriptor import Descriptor
 from molscatter.features.engine import ENGINES, compute_features
 from molscatter.features.presets import DEFAULT_PRESET, find_preset
+from molscatter.molecule import naming
 from molscatter.progress import progress_bar
 from molscatter.settings import Settings
+from molscatter.steps import preparing
 from molscatter.storage.records import Provenance, versions_of
 from molscatter.storage.store import Store
 
@@ -28,9 +30,9 @@ def featurize(store: Store, preset: str | None = None, engine: str = "torch") ->
     """Returns how many molecules were computed."""
     preset = preset or DEFAULT_PRESET
     descriptor = find_preset(preset)
-    store.require_molecules()
-    if descriptor.elements:
-        descriptor = descriptor.for_elements(store.elements())
+    elements = store.require_molecules().elements()
+    descriptor = descriptor.for_data(elements, int(store.column("size").max()))
+    descriptor = preparing.with_origin(store, descriptor, elements)
     return complete_features(store, preset, descriptor, engine)[1]
 
 
@@ -46,10 +48,14 @@ def complete_features(
     """Returns the feature set's key, and how many of those molecules (or of all) it lacked."""
     settings = feature_settings(descriptor, engine)
     provenance = Provenance(preset, settings, versions_of("torch"))
-    missing = store.missing_features(settings.key, ids)
+    missing, labels = store.missing_features(settings.key, ids), descriptor.labels()
     with progress_bar(f"featurizing ({preset})", len(missing)) as advance:
         for batch in store.batches(missing, BATCH[engine]):
+            batch = preparing.with_densities(store, descriptor, batch)
+            for molecule in batch:
+                with naming(molecule):
+                    descriptor.check(molecule)
             values = compute_features(descriptor, batch, engine)
-            store.add_features(provenance, descriptor.labels(), [m.id for m in batch], values)
+            store.add_features(provenance, labels, [m.id for m in batch], values)
             advance(len(batch))
     return settings.key, len(missing)

@@ -74,7 +74,7 @@ def label(
             report.failures.append(Failure(molecule.id, cause))
         else:
             raise MolscatterError(
-                f"molecule {_name(molecule)}: {cause}; "
+                f"molecule {molecule.title}: {cause}; "
                 "nothing was computed (--skip-unfit labels the others)"
             )
     store.add_failures(provenance, report.failures)
@@ -155,7 +155,7 @@ def relax(
     planning.check_method(method)
     for molecule in molecules:
         if cause := planning.unfitness(molecule, method):
-            raise MolscatterError(f"molecule {_name(molecule)}: {cause}")
+            raise MolscatterError(f"molecule {molecule.title}: {cause}")
     queue = sorted(molecules, key=partial(planning.duration, method=method), reverse=True)
     with Pool(workers, timeout, memory) as pool, progress_bar("relaxing", len(queue)) as advance:
         jobs = (planning.plan(relaxation.relax, each, method, pool.memory) for each in queue)
@@ -167,11 +167,7 @@ def relax(
 def headlines(store: Store, failures: Sequence[Failure]) -> list[str]:
     """Each failure's molecule and cause."""
     molecules = store.molecules([failure.id for failure in failures])
-    return [f"{_name(m)}: {failure.cause}" for m, failure in zip(molecules, failures, strict=True)]
-
-
-def _name(molecule: Molecule) -> str:
-    return f"{molecule.name!r} ({molecule.formula})" if molecule.name else molecule.formula
+    return [f"{m.title}: {failure.cause}" for m, failure in zip(molecules, failures, strict=True)]
 
 
 def _provenance(method: Method) -> Provenance:

@@ -8,6 +8,7 @@ from molscatter.chem.readers import Record, Remarks
 from molscatter.errors import MolscatterError
 
 if TYPE_CHECKING:
+    from molscatter.models.density_model import DensityModel
     from molscatter.models.model import Model
 
 BATCH_ATOMS = 20_000
@@ -26,7 +27,13 @@ class Row(NamedTuple):
 
 def predict(model: "Model", records: Iterable[Record], remarks: Remarks) -> Iterator[Row]:
     """The rows in the records' order. One that gets no prediction has its cause in `error`."""
-    for batch in _batches(_admitted(model, record) for record in records):
+    if model.preparation.density == "scf" and not model.preparation.method:
+        from molscatter.chem.dft.sampled import with_fitted_densities
+
+        records = with_fitted_densities(records)
+    for batch in _batches(admitted(model, record) for record in records):
+        if model.preparation:
+            batch = _completed(model, batch)
         molecules = [record.molecule for record in batch if record.molecule]
         results: Iterator[tuple[float, float, bool]] = iter(())
         if molecules:
@@ -48,7 +55,18 @@ def predict(model: "Model", records: Iterable[Record], remarks: Remarks) -> Iter
     remarks.finish()
 
 
-def _admitted(model: "Model", record: Record) -> Record:
+def _completed(model: "Model", batch: list[Record]) -> list[Record]:
+    """So that a calculation that fails costs one row."""
+    results = iter(model.preparation.completed([r.molecule for r in batch if r.molecule]))
+    return [
+        replace(record, molecule=None, error=str(result))
+        if isinstance(result := record.molecule and next(results), MolscatterError)
+        else replace(record, molecule=result)
+        for record in batch
+    ]
+
+
+def admitted(model: "Model | DensityModel", record: Record) -> Record:
     if record.molecule is None:
         return record
     try:

@@ -12,7 +12,10 @@ from molscatter.features.descriptor import Descriptor
 from molscatter.features.presets import PRESETS
 from molscatter.models.catalogue import MODELS
 from molscatter.steps.featurize import ByKymatio, complete_features, feature_settings
+from molscatter.steps.preparing import resolve_base
 from molscatter.steps.train import is_stale, train
+from molscatter.steps.train_density import is_density
+from molscatter.storage.densities import density_source, with_density
 from molscatter.storage.records import FeatureSet, Run
 from molscatter.storage.segment import DamageError
 from molscatter.storage.snapshot import Ids
@@ -51,10 +54,9 @@ def _feature_jobs(store: Store, damaged: dict[str, list[Damage]]) -> Iterator[Jo
             continue
         by_kymatio = features.settings["kind"] == ByKymatio.__name__
         settings = features.settings["features"] if by_kymatio else features.settings
-        engine, descriptor = "kymatio" if by_kymatio else "torch", PRESETS[features.name]
-        if descriptor.elements:
-            elements = settings["elements"] or store.elements()
-            descriptor = descriptor.for_elements(elements)
+        engine = "kymatio" if by_kymatio else "torch"
+        elements = {"elements": settings["elements"] or store.elements()}
+        descriptor = PRESETS[features.name].like(settings | elements)
         stale = feature_settings(descriptor, engine).key != features.key
         if stale or damage:
             cause = "the preset or its algorithm changed" if stale else "damaged"
@@ -75,6 +77,8 @@ def _recompute(
 
 
 def _treatable(store: Store, descriptor: Descriptor) -> Ids:
+    if getattr(descriptor, "density", "") == "scf":
+        return with_density(store, density_source(store, vars(descriptor)["origin"]))
     if not descriptor.elements:
         return store.ids()
     store = store.frozen()
@@ -104,7 +108,11 @@ def _model_jobs(
 def _answers(store: Store, run: Run, request: Request) -> bool:
     asked = run.record["request"]
     same = all(asked[name] == request[name] for name in ("preset", "model", "folds"))
-    return same and run.target == store.resolve(request["target"]).qualified
+    if is_density(request["target"]):
+        return same and run.target.startswith(request["target"])
+    known = store.resolve(request["target"])
+    base = resolve_base(store, known, request.get("delta"))
+    return same and (run.target, asked.get("delta")) == (known.qualified, base and base.qualified)
 
 
 def _request(run: Run) -> Request | None:

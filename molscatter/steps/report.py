@@ -13,8 +13,13 @@ from molscatter.reports import render
 from molscatter.reports.drawings import drawing
 from molscatter.reports.figures import Composition, Figures, held_out_figures, worst_rows
 from molscatter.reports.points import packed_points
-from molscatter.steps.train import evaluation_of
+from molscatter.steps.compare import latest_comparison, picture
+from molscatter.steps.runs import evaluation_of
+from molscatter.steps.slices import density_slice
+from molscatter.steps.train_density import is_density
+from molscatter.storage.densities import density_source, with_density
 from molscatter.storage.records import Run
+from molscatter.storage.snapshot import Ids
 from molscatter.storage.store import Store
 
 MAX_RUNS = 500
@@ -49,7 +54,7 @@ def build_report(store: Store, target: str | None = None) -> Report:
     """Of the target's current model; without a target, of the one that was trained last."""
     store = store.require_molecules().frozen()
     run = _chosen_run(store, target)
-    known, unit = store.resolve(run.target), run.record["unit"]
+    (name, sources, ids), unit = _subject(store, run.target), run.record["unit"]
     history = [other for other in store.runs() if other.target == run.target]
     failures = _failures(store)
     evaluation, held_out, points, worst = evaluation_of(run), None, None, []
@@ -58,9 +63,9 @@ def build_report(store: Store, target: str | None = None) -> Report:
         composition = Composition.of(store.molecules(evaluation.ids))
         held_out = held_out_figures(evaluation, composition, worst, unit)
         points = packed_points(evaluation, store.molecules)
-    ids, _ = store.values(run.target)
+    comparison = latest_comparison(history)
     figures = {
-        "target": known.name,
+        "target": name,
         "unit": unit,
         "run": _summary(run) | {"split": _split(run), "versions": run.record["versions"]},
         "data_set": {
@@ -68,9 +73,10 @@ def build_report(store: Store, target: str | None = None) -> Report:
             "with_target": len(ids),
             "failed": sum(group["n"] for group in failures),
             "geometries": dict(Counter(store.column("geometry", ids).tolist()).most_common(10)),
-            "sources": [_source(s) for s in store.sources() if s["name"] in known.sources],
+            "sources": [_source(s) for s in store.sources() if s["name"] in sources],
         },
         "held_out": held_out,
+        "comparison": comparison,
         "failures": failures[:MAX_CAUSES],
         "runs": [
             _summary(other) | {"number": number}
@@ -79,8 +85,22 @@ def build_report(store: Store, target: str | None = None) -> Report:
     }
     # JSON has no NaN or infinity, and an interval from very few molecules is infinite.
     figures = json.loads(json.dumps(figures), parse_constant=lambda _: None)
-    page = render.html(figures, points, [drawing(molecule) for molecule in worst])
+    pictures = {"density": density_slice(store, sources), "comparison": None}
+    if comparison:
+        from molscatter.reports.pictures import data_url
+
+        pictures["comparison"] = {"image": data_url(picture(comparison))}
+    page = render.html(figures, points, [drawing(molecule) for molecule in worst], pictures)
     return Report(figures, page, render.markdown(figures))
+
+
+def _subject(store: Store, target: str) -> tuple[str, tuple[str, ...], Ids]:
+    """The target's name, its sources, and the molecules that have it."""
+    if is_density(target):
+        name, _, source = target.partition("@")
+        return name, (source,), with_density(store, density_source(store, source))
+    known = store.resolve(target)
+    return known.name, known.sources, store.values(target)[0]
 
 
 def _chosen_run(store: Store, target: str | None) -> Run:
@@ -90,9 +110,10 @@ def _chosen_run(store: Store, target: str | None) -> Run:
     if target is None:
         target = store.runs()[-1].target
     elif target not in latest:
-        wanted = store.resolve(target).qualified
+        names = {_subject(store, name)[0]: name for name in latest}
+        wanted = names.get(target) or store.resolve(target).qualified
         if wanted not in latest:
-            raise unknown("trained target", target, [store.resolve(name).name for name in latest])
+            raise unknown("trained target", target, names)
         target = wanted
     return store.current_runs().get(target, latest[target])
 
@@ -105,6 +126,7 @@ def _summary(run: Run) -> Figures:
         "time": run.time,
         "model": record["model"],
         "preset": record["preset"],
+        "delta": record["request"].get("delta"),
         "trained_on": record["n"],
         "n": record.get("tested", 0),
         "mae": scores.get("mae"),

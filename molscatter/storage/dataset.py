@@ -91,7 +91,7 @@ class _Rows(BackendArray):
         step = max(1, BLOCK_BYTES // (8 * math.prod(self.shape[1:])))
         for start in range(0, len(rows), step):
             block = self.read(rows[start : start + step])
-            result[start : start + step] = block[(slice(None), *others)]
+            result[start : start + step] = block[np.ix_(range(len(block)), *others)]
         return result.reshape([axis.size for axis in axes if axis.ndim])
 
 

@@ -1,6 +1,7 @@
 """Reading the electron densities that a DFT method or a cube file left in the store."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,14 @@ from molscatter.storage.store import Store
 
 TABLE = "densities"
 AT_ONCE = 1000
+
+
+def load_densities(path: str | Path = "store", source: str | None = None) -> dict[int, Density]:
+    """By molecule id, in the store's order. Name the `source` if several have densities."""
+    store = Store.existing(path).frozen()
+    code = density_source(store, source)
+    ids = store.ids()[np.isin(store.ids(), with_density(store, code))]
+    return dict(zip(ids.tolist(), read_densities(store, code, ids), strict=True))
 
 
 def density_source(store: Store, name: str | None = None) -> int:

@@ -109,7 +109,11 @@ def _append_atoms(
     if len(ids := ids[new_rows(draft, table, ids, source)]):
         rows = [offered[id_] for id_ in ids.tolist()]
         sizes = draft.column("molecules", "size")[draft.find("molecules", ids)]
-        columns = {"id": ids, "code": np.full(len(ids), source, np.int32), "size": sizes}
+        columns: dict[str, NDArray] = {
+            "id": ids,
+            "code": np.full(len(ids), source, np.int32),
+            "size": sizes,
+        }
         for name in rows[0]:
             if [len(row[name]) for row in rows] != sizes.tolist():
                 raise MolscatterError(f"{table} must have an entry for each atom")

@@ -76,6 +76,17 @@ def test_a_batch_is_halved_when_memory_runs_out():
     assert sizes.tolist() == [2, 12, 3, 5, 4]
 
 
+def test_processes_give_what_one_core_does():
+    structures = [displaced(name, seed) for seed in range(6) for name in ("H2", "CH4", "H2O")]
+    scattering, cores = Scattering("kymatio-qm7", J=0), torch.get_num_threads()
+    alone = [scattering.transform([atoms])[0] for atoms in structures]
+    torch.set_num_threads(2)
+    try:
+        np.testing.assert_allclose(scattering.transform(structures), alone, rtol=1e-5)
+    finally:
+        torch.set_num_threads(cores)
+
+
 @pytest.mark.parametrize(
     ("options", "atoms", "message"),
     [
@@ -84,6 +95,8 @@ def test_a_batch_is_halved_when_memory_runs_out():
         ({"engine": "kymatio"}, Atoms("H"), "only whole-space integrals"),
         ({"J": 2}, Atoms("H"), "has no J"),
         ({"preset": "kymatio-qm7", "powers": [0]}, Atoms("H"), "positive"),
+        ({"preset": "scf"}, Atoms("H"), "no electron density"),
+        ({"preset": "planar"}, molecule("NH3"), "molecule 1: it is not planar: atom 1"),
         ({}, Atoms("Br"), "no channel for Br"),
         ({}, Atoms("H2"), "molecule 1: atoms 1 and 2 overlap"),
         ({}, Atoms("H", [[np.nan, 0, 0]]), "NaN"),

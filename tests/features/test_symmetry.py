@@ -11,16 +11,21 @@ from scipy.spatial.transform import Rotation
 
 from molscatter import Scattering
 from molscatter.features.batch import Batch
+from molscatter.features.density_integrals import DensityIntegrals
+from molscatter.features.planar import Planar
 from molscatter.features.presets import PRESETS, descriptor_from
 from tests.samples import displaced
 
-each_preset = pytest.mark.parametrize("preset", PRESETS)
+# Planar molecules and real densities have batteries of their own.
+GENERAL = [n for n, p in PRESETS.items() if not isinstance(p, Planar | DensityIntegrals)]
+each_preset = pytest.mark.parametrize("preset", GENERAL)
+each_local = pytest.mark.parametrize("preset", [n for n in GENERAL if PRESETS[n].reach < np.inf])
 CPU = torch.device("cpu")
 
 
 def assert_close(actual, expected, preset, rtol):
     # A read-out can cancel to zero, where only the size of its fellows gives a scale.
-    floor = 1e-6 * np.abs(expected).max() if preset == "readout" else 0
+    floor = 1e-6 * np.abs(expected).max() if preset in ("readout", "soap", "fourier") else 0
     np.testing.assert_allclose(actual, expected, rtol=rtol, atol=floor)
 
 
@@ -29,14 +34,16 @@ def assert_close(actual, expected, preset, rtol):
 @settings(max_examples=3)
 @given(seed=st.integers(0, 1000))
 def test_rotation_reflection_translation_and_order_change_nothing(preset, name, seed):
-    atoms, random = molecule(name), np.random.default_rng(seed)
+    # A Coulomb matrix is not defined where rows tie.
+    atoms = displaced(name, 0) if "coulomb" in preset else molecule(name)
+    random = np.random.default_rng(seed)
     moved = atoms[random.permutation(len(atoms))]
     turned = Rotation.random(rng=random).apply(moved.positions) * random.choice([-1, 1])
     moved.positions = turned + random.normal(0, 100, 3)
     assert_close(*Scattering(preset).transform([moved, atoms]), preset, 1e-3)
 
 
-@each_preset
+@each_local
 def test_distant_molecules_add_up(preset):
     first, second = molecule("H2O"), molecule("CH3OH")
     second.translate([300, 40, -500])
@@ -44,7 +51,7 @@ def test_distant_molecules_add_up(preset):
     assert_close(both, sum(parts), preset, 3e-3)
 
 
-@each_preset
+@each_local
 def test_a_long_molecule_is_not_clipped(preset):
     chains = [Atoms(f"C{n}", [[1.3 * k, 0, 0] for k in range(n)]) for n in (20, 40, 60)]
     short, middle, long = Scattering(preset).transform(chains)
@@ -59,7 +66,7 @@ def test_a_padded_batch_equals_its_molecules_alone(preset):
         assert_close(row, Scattering(preset, device="cpu").transform([atoms])[0], preset, 2e-5)
 
 
-@each_preset
+@pytest.mark.parametrize("preset", [n for n in GENERAL if PRESETS[n].has_gradient])
 def test_gradients_are_finite_where_fields_vanish(preset):
     batch = Batch.of([molecule("H2"), molecule("CH4"), Atoms("C")], CPU)
     batch.positions.requires_grad_()
@@ -76,7 +83,7 @@ def test_every_feature_has_its_own_label(preset):
     assert {len(column) for column in scattering.labels().values()} == {width}
 
 
-@each_preset
+@pytest.mark.parametrize("preset", PRESETS)
 def test_settings_survive_their_description(preset):
     assert descriptor_from(PRESETS[preset].describe()) == PRESETS[preset]
 

@@ -21,7 +21,7 @@ from molscatter.models.training import Training
 from tests.samples import dataset, displaced, morse
 
 ENERGY = Target("energy", "kcal/mol", extensive=True)
-KINDS = [*((name, "readout") for name in MODELS), ("ridge", "kymatio-qm7")]
+KINDS = [*((name, "readout") for name in MODELS if name != "laplacian"), ("ridge", "kymatio-qm7")]
 each_kind = pytest.mark.parametrize("kind", KINDS, ids="-".join)
 FIXTURES = Path(__file__).parent / "format-1"
 
@@ -145,6 +145,17 @@ def test_forces_in_training_improve_forces(name):
         return np.mean([np.abs(model.energy_and_forces(a)[1] - morse(a)[1]) for a in new])
 
     assert force_error(forces) < 0.5 * force_error(())
+
+
+@pytest.mark.parametrize("preset", ["coulomb", "coulomb-random"])
+def test_coulomb_matrices_learn_with_the_laplacian_kernel(preset, tmp_path):
+    save_model(fit("laplacian", preset, *dataset(4)), tmp_path / "model")
+    model, (structures, energies) = load_model(tmp_path / "model"), dataset(1, seed=500)
+    counts = model.baseline.columns(structures)
+    plain = np.abs(counts @ np.linalg.lstsq(counts, energies)[0] - energies).mean()
+    assert np.abs(model.predict(structures) - energies).mean() < 0.5 * plain
+    with pytest.raises(MolscatterError, match="30 atoms, and these Coulomb matrices have 29 rows"):
+        model.predict([Atoms("C30", [[1.3 * k, 0, 0] for k in range(30)])])
 
 
 def test_kernel_sums_equal_the_plain_double_sum():

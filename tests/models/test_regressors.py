@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from molscatter.models.laplacian import Laplacian
 from molscatter.models.linear import PartialLeastSquares, Ridge
 from molscatter.models.multilinear import Multilinear
 from molscatter.models.sparse import OrthogonalLeastSquares
@@ -13,7 +14,7 @@ from molscatter.models.splits import assign_folds, hold_out
 LINEAR = [Ridge(), PartialLeastSquares(), OrthogonalLeastSquares()]
 
 
-@parametrize_with_checks([*LINEAR, Multilinear()])
+@parametrize_with_checks([*LINEAR, Multilinear(), Laplacian()])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 

@@ -12,7 +12,8 @@ from molscatter.molecule import Molecule
 from molscatter.reports import points, render
 from molscatter.reports.figures import Composition, held_out_figures
 from molscatter.steps.report import build_report, report
-from molscatter.steps.train import evaluation_of, train
+from molscatter.steps.runs import evaluation_of
+from molscatter.steps.train import train
 from molscatter.storage.records import Failure, Provenance
 from molscatter.storage.store import Store
 

@@ -14,7 +14,8 @@ from molscatter.molecule import Molecule
 from molscatter.steps.add import add
 from molscatter.steps.featurize import featurize
 from molscatter.steps.label import label, relax
-from molscatter.steps.train import evaluation_of, is_stale, train
+from molscatter.steps.runs import evaluation_of
+from molscatter.steps.train import is_stale, train
 from molscatter.storage.store import Store
 from tests.samples import NAMES, displaced, write_dataset
 

@@ -65,7 +65,7 @@ def fill(store):
     ]
     store.add(molecules, source="paper", units={"atomization_energy": "kcal/mol"})
     ids = store.ids()
-    store.add_atom_references(METHOD, {"H": -0.501})
+    store.add_atom_references(METHOD, {"H": {"energy": -0.501}})
     store.add_failures(METHOD, [Failure(ids[2], "timed out"), Failure(ids[4], "no SCF", "log")])
     labels = [
         Label(ids[2], {"atomization_energy": -1.25, "gap": 9.5}),

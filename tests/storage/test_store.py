@@ -166,7 +166,9 @@ def test_labels_keep_their_first_value_and_gain_forces(filled):
     assert not len(filled.labelled(Method("pbe")))
     spells = filled.sources()[1]["versions"]
     assert [(s["packages"]["pyscf"], s["molecules"]) for s in spells] == [("2.15.0", 2), ("3", 1)]
-    assert filled.add_atom_references(METHOD, {"H": 0, "C": -37}) == {"H": -0.501, "C": -37}
+    later = {"H": {"energy": 0, "multiplicity": 2}, "C": {"energy": -37}}
+    kept = filled.add_atom_references(METHOD, later)
+    assert kept == later | {"H": {"energy": -0.501, "multiplicity": 2}}
 
 
 def test_merged_forces_come_from_the_source_of_the_value(filled):

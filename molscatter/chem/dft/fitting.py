@@ -6,6 +6,7 @@ from math import pi
 import numpy as np
 import scipy.linalg
 from ase.units import Bohr
+from numpy.typing import NDArray
 from pyscf import gto, lib
 from pyscf.df.incore import aux_e2
 from pyscf.dft.gen_grid import MakeAngularGrid
@@ -13,7 +14,7 @@ from scipy.optimize import lsq_linear
 
 from molscatter.chem.dft.kernels import Array
 from molscatter.chem.dft.state import State
-from molscatter.density import SPHERICAL, TERMS, WIDTHS, Density, bonding_terms
+from molscatter.density import SPHERICAL, TERMS, WIDTHS, Density, Floats, bonding_terms, gaussians
 from molscatter.shells import electron_counts
 
 HIDDEN_CORE = 6  # the place in WIDTHS that takes the electrons of a core potential
@@ -22,13 +23,13 @@ SHELLS_AT_ONCE = 12
 
 
 class Expansion:
-    """Some (atoms, terms) of a density as a PySCF basis, whose functions are normalised."""
+    """Some (atoms, terms) of a density, blurred, as a PySCF basis of normalised functions."""
 
-    def __init__(self, density: Density, used: Array) -> None:
-        self.used = used
+    def __init__(self, density: Density, used: NDArray[np.bool_], blur: float = 0.0) -> None:
+        self.used, widths = used, np.hypot(WIDTHS, blur) / Bohr
         basis = {
             f"X{atom}": [
-                [l, [(Bohr / WIDTHS[p]) ** 2 / 2, 1.0]] for p, l, m in TERMS[own].tolist() if not m
+                [l, [widths[p] ** -2 / 2, 1.0]] for p, l, m in TERMS[own].tolist() if not m
             ]
             for atom, own in enumerate(used)
         }
@@ -36,22 +37,22 @@ class Expansion:
         self.mole = gto.M(atom=atoms, basis=basis, verbose=0)
         place, l, m = TERMS[np.nonzero(used)[1]].T
         # PySCF lists p functions as x, y, z, and all others by m.
-        self.order = np.arange(len(l)) + np.where(
-            l == 1, np.array([1, 1, -2])[m.clip(-1, 1) + 1], 0
-        )
-        widths = WIDTHS[place] / Bohr
-        norms = np.array([gto.gto_norm(*pair) for pair in zip(l, widths**-2 / 2, strict=True)])
-        self.amounts = norms * np.sqrt((2 * l + 1) / (4 * pi)) * (2 * pi) ** 1.5 * widths ** (l + 3)
+        self.order = np.arange(len(l)) + (l == 1) * np.where(m == 1, -2, 1)
+        wide, narrow = widths[place], WIDTHS[place] / Bohr
+        norms = [gto.gto_norm(*pair) for pair in zip(l, wide**-2 / 2, strict=True)]
+        self.amounts = norms * np.sqrt((2 * l + 1) * 2) * pi * wide ** (2 * l + 3) / narrow**l
         """How much of its term each function is."""
         self.charges = self.amounts * (l == 0)
 
-    def solve(self, gram: Array, moments: Array, electrons: Array) -> Array:
-        """Least squares for densities (functions, k) of given charges: (atoms, k, terms)."""
+    def solve(self, gram: Array, moments: Array, electrons: Array | None = None) -> Floats:
+        """Least squares for moments (functions, k), at any given charges: (atoms, k, terms)."""
         gram, moments = gram[np.ix_(self.order, self.order)], moments[self.order]
         gram[np.diag_indices_from(gram)] *= 1 + DAMPING
         sides = np.column_stack([self.charges, moments])
-        shift, *best = scipy.linalg.cho_solve(scipy.linalg.cho_factor(gram), sides).T
-        best += np.outer(electrons - best @ self.charges, shift / (shift @ self.charges))
+        solutions = scipy.linalg.cho_solve(scipy.linalg.cho_factor(gram), sides).T
+        shift, best = solutions[0], solutions[1:]
+        if electrons is not None:
+            best += np.outer(electrons - best @ self.charges, shift / (shift @ self.charges))
         result = np.zeros((*self.used.shape, len(best)), np.float32)
         result[self.used] = (best * self.amounts).T
         return result.swapaxes(1, 2)
@@ -88,7 +89,6 @@ def fit_atom(mole: gto.Mole, state: State, number: int) -> Array:
     """A row of `Density.free`, for a free atom at the origin."""
     radii, sphere = np.geomspace(2e-3, 9, 200), MakeAngularGrid(50)
     values = mole.eval_gto("GTOval", (radii[:, None, None] / Bohr * sphere[:, :3]).reshape(-1, 3))
-    gaussians = np.exp(-((radii[:, None] / WIDTHS) ** 2) / 2) / (2 * pi * WIDTHS**2) ** 1.5
     hidden = number - mole.nelectron
     core = max(electron_counts(np.array([number]))["core"].item() - hidden, 0)
     result = np.zeros((2, SPHERICAL.stop))
@@ -101,7 +101,9 @@ def fit_atom(mole: gto.Mole, state: State, number: int) -> Array:
             weights = np.sqrt(radii**3 / (radial + 1e-4))
             # With no negative wide term, the tail stays positive.
             bounds = np.where(WIDTHS > 1, 0, -np.inf), np.inf
-            row += lsq_linear(gaussians * weights[:, None], radial * weights, bounds, "bvls").x
+            row += lsq_linear(
+                gaussians(radii) * weights[:, None], radial * weights, bounds, "bvls"
+            ).x
             row *= electrons / row.sum()
         row[HIDDEN_CORE] += hidden
     return result

@@ -14,6 +14,7 @@ from molscatter.errors import MolscatterError
 READERS = {
     **dict.fromkeys((".xyz", ".extxyz"), "xyz:read_xyz"),
     **dict.fromkeys((".sdf", ".sd", ".mol"), "connection_tables:read_sdf"),
+    **dict.fromkeys((".cube", ".cub"), "cube:read_cube"),
     ".mol2": "connection_tables:read_mol2",
     **dict.fromkeys((".pdb", ".ent"), "pdb:read_pdb"),
     **dict.fromkeys((".smi", ".smiles", ".ism", ".can", ".txt"), "smiles:read_smiles_list"),

@@ -83,4 +83,5 @@ def _record(file: str, entry: Entry, declared: Units) -> Record:
         tuple(draft.notes),
         draft.units,
         draft.is_built,
+        draft.volume,
     )

@@ -4,7 +4,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from molscatter.molecule import Molecule
+
+
+@dataclass(frozen=True)
+class Volume:
+    """Values per Å³ at origin + index @ steps, in Å."""
+
+    values: NDArray[np.float64]
+    origin: NDArray[np.float64]
+    steps: NDArray[np.float64]
+    blur: float
+    """The width of a Gaussian that the values are known to be smoothed by."""
 
 
 @dataclass
@@ -25,6 +39,7 @@ class Draft:
     """Its format often leaves them out."""
     follows_ase: bool = False
     """`energy` and forces are in eV unless declared otherwise."""
+    volume: Volume | None = None
 
 
 class Entry(NamedTuple):
@@ -51,6 +66,7 @@ class Record:
     """Of the properties whose unit is known."""
     is_built: bool = False
     """Its geometry was made here, from its bonds alone."""
+    volume: Volume | None = None
 
     @property
     def where(self) -> str:

@@ -1,0 +1,63 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from molscatter.cli.inputs import CountOption, FilesArgument, SmilesOption, sample_of
+from molscatter.cli.options import PictureOption, SeedOption
+
+
+def invert(
+    files: FilesArgument = None,
+    smiles: SmilesOption = None,
+    preset: Annotated[str, typer.Option(metavar="NAME", help="Whose coefficients.")] = "readout",
+    displace: Annotated[
+        float,
+        typer.Option(metavar="Å", min=0, max=10, help="The start's noise in each coordinate."),
+    ] = 0.3,
+    random: Annotated[bool, typer.Option("--random", help="Start from a random cloud.")] = False,
+    density: Annotated[
+        bool, typer.Option("--density", help="Recover a density, voxel by voxel, from noise.")
+    ] = False,
+    attempts: Annotated[
+        int, typer.Option(min=1, help="Descents, while the coefficients differ.")
+    ] = 3,
+    count: CountOption = 10,
+    seed: SeedOption = 0,
+    out: PictureOption = None,
+) -> None:
+    """Recover molecules from their coefficients, and print how near each comes, as CSV.
+
+    The picture shows the first one beside its original.
+    """
+    from molscatter.progress import progress_bar
+    from molscatter.reports import pictures
+    from molscatter.steps.invert import VOXEL, invert_density, invert_geometry
+    from molscatter.tables import write_csv
+
+    pictures.check_picture_path(out)
+    molecules, rows, figure = sample_of(files, smiles, count, seed), [], None
+    with progress_bar("inverting", len(molecules)) as advance:
+        for molecule in molecules:
+            if density:
+                volumes = invert_density(molecule, seed)
+                rows.append([molecule.name, *volumes[2:]])
+                planes = {name: getattr(volumes, name).max(axis=2) for name in volumes._fields[:2]}
+                figure = figure or pictures.slices(planes, VOXEL)
+            else:
+                found = invert_geometry(
+                    molecule, preset, None if random else displace, attempts, seed
+                )
+                rows.append([molecule.name, *found[3:]])
+                shown = {
+                    "original": found.original,
+                    f"start, {found.start_rmsd:.2f} Å away": found.start,
+                    f"recovered, {found.rmsd:.3f} Å away": found.recovered,
+                }
+                figure = figure or pictures.geometries(shown)
+            advance(1)
+    write_csv(
+        sys.stdout, ["name", *(["error"] if density else ["start_rmsd", "rmsd"]), "mismatch"], rows
+    )
+    if out and figure:
+        pictures.save_picture(figure, out)

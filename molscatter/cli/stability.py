@@ -1,0 +1,55 @@
+from typing import Annotated
+
+import typer
+
+from molscatter.cli.inputs import CountOption, FilesArgument, SmilesOption, sample_of
+from molscatter.cli.options import PictureOption, SeedOption
+
+USUAL = ["kymatio-qm7", "readout", "coulomb", "fourier"]
+
+
+def stability(
+    files: FilesArgument = None,
+    smiles: SmilesOption = None,
+    preset: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help=f"May be repeated.  [default: {', '.join(USUAL)}]"),
+    ] = None,
+    count: CountOption = 50,
+    seed: SeedOption = 0,
+    out: PictureOption = None,
+) -> None:
+    """Print how far features move under a small deformation, over that deformation's size."""
+    import numpy as np
+
+    from molscatter.features.presets import find_preset
+    from molscatter.progress import progress_bar
+    from molscatter.reports import pictures
+    from molscatter.studies.stability import SIZES, ratios
+    from molscatter.tables import print_table
+
+    pictures.check_picture_path(out)
+    descriptors = {name: find_preset(name) for name in preset or USUAL}
+    molecules, found = sample_of(files, smiles, count, seed), {}
+    with progress_bar("deforming", len(descriptors)) as advance:
+        for name, descriptor in descriptors.items():
+            for band, table in ratios(descriptor, molecules, seed).items():
+                found[name if band == "all" else f"{name}, finest octave"] = table
+            advance(1)
+    print(
+        f"relative change over the deformation's size: worst (median) of {len(molecules)} molecules"
+    )
+    print_table(
+        ["size", *(f"{size:g}" for size in SIZES)],
+        [
+            [name, *(f"{r.max():.3g} ({np.median(r):.2g})" for r in table)]
+            for name, table in found.items()
+        ],
+    )
+    if out:
+        worst = {
+            name: list(zip(SIZES, table.max(axis=1), strict=True)) for name, table in found.items()
+        }
+        pictures.save_picture(
+            pictures.curves({"size of the deformation": worst}, "worst ratio"), out
+        )

@@ -1,0 +1,68 @@
+"""Scattering coefficients of a real electron density, which the molecules must bring along."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from molscatter.density import KINDS, Density, density_of
+from molscatter.errors import MolscatterError
+from molscatter.features.batch import Batch
+from molscatter.features.convolution import Wavelets
+from molscatter.features.grid import Grid, align, box_of, principal_axes
+from molscatter.features.integrals import Integrals, refuse_too_large
+from molscatter.features.rasterizing import PLANES_AT_ONCE, rotated, sample_terms
+from molscatter.geometry import Structure
+
+TAILS = 0.9  # Å by which the grids are wider than those for Gaussians
+
+
+@dataclass(frozen=True)
+class DensityIntegrals(Integrals):
+    """The density is blurred by `sigma`. Its tails outrun any grid, so q is at least 1."""
+
+    powers: tuple[float, ...] = (1.0, 2.0, 3.0)
+    channels: tuple[str, ...] = ("total", "valence", "deformation")
+    spacing: float = 0.5
+    density: str = "scf"
+    """How the molecules get theirs: promolecular, learned or scf."""
+    origin: str = ""
+    """In a store, the source of the densities or free atoms, or the key of the operator's run."""
+
+    known_channels: ClassVar = KINDS
+    atoms_per_batch: ClassVar = {"cpu": 1, "cuda": 1}
+    has_gradient: ClassVar = False
+
+    def check(self, structure: Structure) -> None:
+        if not density_of(structure):
+            raise MolscatterError(
+                "it has no electron density for these features to scatter; pass "
+                "`load_densities(store).values()`, or what a density model predicts"
+            )
+
+    def _scatter(self, batch: Batch) -> Tensor:
+        assert isinstance(batch.density, Density)
+        terms = torch.from_numpy(np.stack([batch.density.coefficients(c) for c in self.channels]))
+        present = terms.any(dim=(1, 2))
+        terms = batch.cast(rotated(terms[present], principal_axes(batch.positions)))
+        centres = align(batch.positions)
+        box = box_of((centres[None] + TAILS) / self.voxel, 1.0)
+        source = self._grid(box, self.sigma, 1.0, terms)
+        refuse_too_large(source, len(terms), PLANES_AT_ONCE)
+        nodes = zip(source.nodes, batch.cast(centres).T, strict=True)
+        offsets = [points * self.voxel - x[:, None] for points, x in nodes]
+        volume = sample_terms(terms, offsets, self.sigma * self.voxel) * self.voxel**3
+        volume = volume.permute(0, 3, 2, 1).contiguous()[None]
+
+        def moduli(scale: float, max_degree: int, grid: Grid) -> Iterator[Tensor]:
+            (wavelets,) = Wavelets.chain(source, [grid], [scale], max_degree)
+            modes = wavelets.reduce(volume)
+            return (wavelets.modulus(modes, l) for l in range(max_degree + 1))
+
+        found = self._cascade(source.integrals(volume.abs(), self.powers), moduli, box)[0]
+        features = found.new_zeros(len(present), found.shape[1])
+        features[present.to(batch.device)] = found
+        return features.view(1, -1)

@@ -1,0 +1,19 @@
+"""Array types and small tools that all models share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Rows = NDArray[np.intp]
+Forces = Sequence[Floats | None]
+"""For each molecule, minus the gradient of the target, (atoms, 3), where it is known."""
+State = Mapping[str, Any]
+"""All that a fit learned: arrays and numbers by name."""
+
+
+def least_squares(columns: Floats, values: Floats) -> Floats:
+    """The weights of a few columns, which may be dependent."""
+    return np.linalg.pinv(columns, rtol=1e-10) @ values

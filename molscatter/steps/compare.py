@@ -1,0 +1,68 @@
+"""Several presets and models, measured on the same folds."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from molscatter.errors import MolscatterError
+from molscatter.steps.train import check_choice, train
+from molscatter.steps.train_density import is_density
+from molscatter.storage.records import Run
+from molscatter.storage.store import Store
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+USUAL = ("readout", "readout:sparse", "kymatio-qm7:sparse", "fourier:sparse", "coulomb")
+
+Row = dict[str, Any]
+
+
+def compare(
+    store: Store,
+    candidates: Sequence[str] = USUAL,
+    target: str = "atomization_energy",
+    folds: int | str | None = None,
+) -> list[Row]:
+    """Each candidate is `PRESET[:MODEL[:DELTA]]`. The runs are kept, but none is made current."""
+    if str(folds) == "0":
+        raise MolscatterError("a comparison needs held-out molecules, so --folds cannot be 0")
+    if is_density(target):
+        raise MolscatterError("only the operator learns densities, so there is nothing to compare")
+    choices = [[part or None for part in f"{text}::".split(":")[:3]] for text in candidates]
+    for preset, model, delta in choices:
+        check_choice(preset, model, target=target, delta=delta)
+    runs = [train(store, target, p, m, folds, promote=False, delta=d) for p, m, d in choices]
+    return rows_of(runs)
+
+
+def latest_comparison(runs: Sequence[Run]) -> list[Row]:
+    """Of the last split that several of these runs share, if there is one."""
+    for split in dict.fromkeys(run.record.get("split") for run in reversed(runs)):
+        if split and len(rows := rows_of([r for r in runs if r.record.get("split") == split])) > 1:
+            return rows
+    return []
+
+
+def rows_of(runs: Sequence[Run]) -> list[Row]:
+    """One for each preset, model and base, from its last run."""
+    rows = {}
+    for record in (run.record for run in runs):
+        base, (curves,) = record["request"].get("delta"), record["curves"]
+        name = f"{record['preset']}:{record['model']}" + (
+            f" on {base.rpartition('@')[2]}" if base else ""
+        )
+        rows[name] = {
+            "name": name,
+            **{key: record["scores"][key] for key in ("mae", "rmse")},
+            **{key: record.get(key) for key in ("unit", "terms", "tested", "seconds_to_predict")},
+            **{key: curves[key] for key in ("learning_curve", "terms_curve")},
+        }
+    return list(rows.values())
+
+
+def picture(rows: Sequence[Row]) -> "Figure":
+    from molscatter.reports.pictures import curves
+
+    panels = {"training molecules": "learning_curve", "terms": "terms_curve"}
+    named = {label: {row["name"]: row[key] for row in rows} for label, key in panels.items()}
+    return curves(named, f"MAE ({rows[0]['unit']})" if rows[0]["unit"] else "MAE")

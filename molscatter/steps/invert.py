@@ -1,0 +1,91 @@
+"""Recover molecules from their coefficients, and measure how near they come."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from molscatter.errors import MolscatterError
+from molscatter.features.grid import align
+from molscatter.features.presets import find_preset
+from molscatter.features.wavelets import gaussian_monomials
+from molscatter.models.arrays import Floats
+from molscatter.molecule import Molecule, naming
+from molscatter.shells import electron_counts
+from molscatter.studies.inversion import recover_geometry, recover_volume
+from molscatter.studies.superposition import superposed
+
+MAX_ATOMS = 100
+VOXEL = 0.3  # Å, which is also the width of each atom's Gaussian
+MAX_VOXELS = 64**3
+
+
+class Inverted(NamedTuple):
+    original: Molecule
+    start: Molecule
+    recovered: Molecule
+    """Both are laid on the original."""
+    start_rmsd: float
+    rmsd: float
+    mismatch: float
+
+
+class InvertedDensity(NamedTuple):
+    original: Floats
+    recovered: Floats
+    """Electrons per Å³, moved and mirrored to match the original."""
+    error: float
+    """∫|Δρ| over the number of electrons."""
+    mismatch: float
+
+
+def invert_geometry(
+    molecule: Molecule, preset: str, displacement: float | None, attempts: int, seed: int
+) -> Inverted:
+    """From coordinates with normal noise of `displacement` Å, or with None from a random cloud."""
+    numbers, random = molecule.numbers, np.random.default_rng([seed, molecule.id])
+    descriptor = find_preset(preset).for_data(numbers, len(numbers))
+    if not descriptor.has_gradient:
+        raise MolscatterError(f"the preset {preset!r} has no gradient to descend; try 'readout'")
+    with naming(molecule):
+        if len(numbers) > MAX_ATOMS:
+            raise MolscatterError(f"it has {len(numbers)} atoms; inversion takes {MAX_ATOMS}")
+        descriptor.check(molecule)
+    noise = random.normal(size=molecule.positions.shape)
+    cloud = 0.5 * len(numbers) ** (1 / 3) * noise
+    start = cloud if displacement is None else molecule.positions + displacement * noise
+    found = recover_geometry(descriptor, molecule, start, attempts=attempts, seed=seed)
+    (before, far), (after, near) = (
+        superposed(numbers, x, molecule.positions) for x in (start, found.values)
+    )
+    placed = replace(molecule, positions=before), replace(molecule, positions=after)
+    return Inverted(molecule, *placed, far, near, found.mismatch)
+
+
+def invert_density(molecule: Molecule, seed: int) -> InvertedDensity:
+    """Of its valence electrons as Gaussians, with every voxel free."""
+    centres = align(torch.tensor(molecule.positions)) / VOXEL
+    shape = (2 * (centres.amax(dim=0).int() + 6)).tolist()
+    with naming(molecule):
+        if np.prod(shape) > MAX_VOXELS:
+            raise MolscatterError(
+                f"its density needs {np.prod(shape)} voxels; inversion takes {MAX_VOXELS}"
+            )
+    offsets = (torch.arange(n) - n // 2 - x[:, None] for n, x in zip(shape, centres.T, strict=True))
+    weights = torch.from_numpy(electron_counts(molecule.numbers)["valence"]).double()
+    factors = [gaussian_monomials(axis, 1.0, 0)[0] for axis in offsets]
+    original = torch.einsum("s,sx,sy,sz->xyz", weights, *factors).float().numpy()
+    found = recover_volume(original, seed=seed)
+    mirrors = [
+        np.flip(found.values, tuple(np.flatnonzero(signs).tolist()))
+        for signs in np.ndindex(2, 2, 2)
+    ]
+    best = min((_shifted(m, original) for m in mirrors), key=lambda m: np.abs(m - original).sum())
+    error = float(np.abs(best - original).sum() / original.sum())
+    return InvertedDensity(original / VOXEL**3, best / VOXEL**3, error, found.mismatch)
+
+
+def _shifted(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    overlaps = np.fft.ifftn(np.fft.fftn(fixed) * np.fft.fftn(moving).conj()).real
+    return np.roll(moving, np.unravel_index(overlaps.argmax(), fixed.shape), (0, 1, 2))

@@ -1,0 +1,1 @@
+"""What scattering promises: sparse energies, stability, and little loss of information."""

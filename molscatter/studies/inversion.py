@@ -1,0 +1,110 @@
+"""Recovering a geometry, or a density, from its coefficients by gradient descent."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from molscatter.features.batch import Batch
+from molscatter.features.descriptor import Descriptor
+from molscatter.features.volumes import HarmonicScattering3D
+from molscatter.geometry import Structure
+from molscatter.models.arrays import Floats
+from molscatter.models.slopes import Displaced
+
+MATCHED = 1e-5  # the relative mismatch at which the coefficients count as reached
+FAINT = 1e-3  # of the largest group; fainter ones would make the landscape rugged
+
+
+class Recovered(NamedTuple):
+    values: Floats
+    """Positions, or a volume."""
+    mismatch: float
+    """Of the coefficients, as a root mean square relative to their sizes."""
+
+
+def recover_geometry(
+    descriptor: Descriptor,
+    original: Structure,
+    start: Floats,
+    steps: int = 600,
+    attempts: int = 1,
+    seed: int = 0,
+) -> Recovered:
+    """It uses the original's elements and coefficients, and never its positions.
+
+    Coarse scales have fewer local minima, so they are matched first. While the coefficients are not
+    reached, each further attempt shakes the best geometry so far and descends again.
+    """
+    numbers, random = np.asarray(original.numbers, np.int64), np.random.default_rng(seed)
+    cpu, labels = torch.device("cpu"), descriptor.labels()
+    template = Batch.of([Displaced(numbers, start)], cpu)
+
+    def features(positions: Tensor) -> Tensor:
+        batch = Batch(numbers, positions, template.sizes, cpu, template.dtype)
+        return descriptor.compute(batch)[0].double()
+
+    wanted = features(torch.tensor(original.positions))
+    sizes, scales = _group_sizes(wanted, labels), torch.from_numpy(labels["scale"])
+    bands = [scales >= scale for scale in np.quantile(labels["scale"], [0.5, 0])]
+
+    def mismatch(positions: Tensor, band: Tensor) -> Tensor:
+        return ((features(positions) - wanted) / sizes)[band].square().mean()
+
+    best = Recovered(start, np.inf)
+    for attempt in range(attempts):
+        positions = torch.tensor(best.values + random.normal(0, 0.3 * bool(attempt), start.shape))
+        for band in bands:
+            least = _descend(lambda x, band=band: mismatch(x, band), positions, steps // len(bands))
+        best = min(best, Recovered(positions.detach().numpy(), least), key=lambda r: r.mismatch)
+        if best.mismatch < 10 * MATCHED:
+            break
+    return best
+
+
+def recover_volume(original: NDArray[np.float32], steps: int = 100, seed: int = 0) -> Recovered:
+    """A volume without negative values that has the original's coefficients, from a noisy blob."""
+    scattering = HarmonicScattering3D(2, original.shape, sigma_0=1.0, integral_powers=(1, 2, 3))
+    wanted = scattering(torch.from_numpy(original))
+    offsets = np.indices(original.shape).T - np.array(original.shape) / 2
+    blob = np.exp(-np.square(offsets / original.shape * 7).sum(-1).T / 2)
+    blob *= np.random.default_rng(seed).uniform(0.5, 1.5, blob.shape)
+    roots = torch.tensor(
+        np.sqrt(blob * original.sum() / blob.sum()), dtype=torch.float32
+    ).contiguous()
+    least = _descend(
+        lambda x: (scattering(x.square()) / wanted).log().square().mean(), roots, steps
+    )
+    return Recovered(roots.detach().square().double().numpy(), least)
+
+
+def _descend(loss: Callable[..., Tensor], values: Tensor, steps: int) -> float:
+    """L-BFGS, in place. Returns the square root of the final loss."""
+    optimizer = torch.optim.LBFGS(
+        [values.requires_grad_()],
+        max_iter=steps,
+        history_size=30,
+        tolerance_change=1e-9,
+        line_search_fn="strong_wolfe",
+    )
+
+    def closure() -> Tensor:
+        optimizer.zero_grad()
+        # The logarithm keeps the first steps short, and the last ones from looking converged.
+        value = (loss(values) + MATCHED**2).log()
+        value.backward()
+        return value
+
+    optimizer.step(closure)
+    return loss(values.detach()).sqrt().item()
+
+
+def _group_sizes(values: Tensor, labels: dict[str, np.ndarray]) -> Tensor:
+    """The root mean square of the features that differ from each only in their channel."""
+    keys = np.column_stack([labels[name] for name in ("order", "scale", "scale2", "l", "q")])
+    groups = torch.from_numpy(np.unique(keys, axis=0, return_inverse=True)[1].ravel())
+    sizes = (groups.bincount(values.square()) / groups.bincount()).sqrt()
+    return sizes[groups].clamp(min=FAINT * sizes.max())
