@@ -1,5 +1,6 @@
 """What a set of nuclei must satisfy before anything is computed from it."""
 
+from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -28,19 +29,24 @@ class Structure(Protocol):
 def close_pairs(positions: NDArray[np.float64], radius: float) -> NDArray[np.intp]:
     """Indices (pairs, 2) of the atoms within `radius` of each other, the lower one first."""
     if len(positions) <= 64:  # building a tree would take longer
-        offsets = positions[:, None] - positions
-        pairs = np.argwhere(np.einsum("ijk,ijk->ij", offsets, offsets) <= radius**2)
-        return pairs[pairs[:, 0] < pairs[:, 1]]
+        first, second = pairs = _all_pairs(len(positions))
+        offsets = positions.take(first, 0) - positions.take(second, 0)
+        return pairs.T[np.einsum("ik,ik->i", offsets, offsets) <= radius**2]
 
     from scipy.spatial import KDTree  # slow to import
 
     return KDTree(positions).query_pairs(radius, output_type="ndarray")
 
 
+@cache
+def _all_pairs(count: int) -> NDArray[np.intp]:
+    return np.array(np.triu_indices(count, 1))
+
+
 def check_geometry(structure: Structure) -> None:
     """Raise `MolscatterError` with the cause. The caller adds which molecule it is."""
     numbers, positions = structure.numbers, structure.positions
-    if np.any(getattr(structure, "pbc", False)):
+    if any(getattr(structure, "pbc", ())):
         raise MolscatterError("the structure is periodic; molscatter handles only molecules")
     if len(numbers) == 0:
         raise MolscatterError("it has no atoms")

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so `--help` stays fast."""
 
+import gc
 import sys
 
 import typer
@@ -55,6 +56,8 @@ app.command()(serve.serve)
 
 def main() -> None:
     """The one place where errors become messages."""
+    # Importing torch makes a million objects, which the collector would visit again and again.
+    gc.set_threshold(100_000)
     try:
         app()
     except (MolscatterError, OSError) as error:
@@ -62,3 +65,5 @@ def main() -> None:
 
         say(f"error: {error}")
         sys.exit(1)
+    finally:
+        gc.freeze()  # nor need it visit them on the way out

@@ -16,6 +16,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 WORTH_A_PROCESS = 8  # jobs
+STREAMS = 2
 
 _work: Callable[[Any], Any]
 
@@ -27,10 +28,7 @@ def across_threads(work: Callable[[T], R], jobs: Sequence[T], device: torch.devi
         return
     with _one_thread_each() as cores:
         pool = ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,))
-        try:
-            yield from pool.map(work, jobs)
-        finally:
-            pool.shutdown(cancel_futures=True)
+        yield from _mapped(pool, work, jobs)
 
 
 def across_processes(
@@ -55,6 +53,27 @@ def across_processes(
             yield from (next(theirs if place % count else own) for place in range(len(jobs)))
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def across_streams(work: Callable[[T], R], jobs: Sequence[T], device: torch.device) -> Iterator[R]:
+    """`map` on a GPU, where one job's transfers overlap another's work. Results are on the host."""
+    own = threading.local()
+
+    def start() -> None:
+        own.stream = torch.cuda.Stream(device)
+
+    def run(job: T) -> R:
+        with torch.cuda.stream(own.stream):
+            return work(job)
+
+    yield from _mapped(ThreadPoolExecutor(STREAMS, initializer=start), run, jobs)
+
+
+def _mapped(pool: ThreadPoolExecutor, work: Callable[[T], R], jobs: Sequence[T]) -> Iterator[R]:
+    try:
+        yield from pool.map(work, jobs)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from molscatter.errors import MolscatterError
 from molscatter.features.batch import Batch
+from molscatter.features.cores import STREAMS
 from molscatter.geometry import Structure
 from molscatter.settings import Settings
 
@@ -19,6 +20,7 @@ Labels = dict[str, NDArray]
 """One column for each of `LABEL_COLUMNS`, with a row for each feature."""
 
 LABEL_COLUMNS = ("centre", "channel", "order", "scale", "scale2", "l", "q")
+GPU_BYTES = 20e9
 _FROM_DATA = ("elements", "size", "origin")
 
 
@@ -28,7 +30,7 @@ class Descriptor(Settings, ABC):
     """The atomic numbers that have a channel each. With none, any element will do."""
 
     atoms_per_batch: ClassVar[dict[str, int]]
-    """By device type: what keeps a CPU in its cache, and a GPU busy."""
+    """By device type: what keeps a CPU in its cache, and what fits in `GPU_BYTES`."""
     has_small_steps: ClassVar[bool] = False
     """Whether a batch takes thousands of torch calls, which threads cannot share out."""
     has_gradient: ClassVar[bool] = True
@@ -45,6 +47,13 @@ class Descriptor(Settings, ABC):
     @abstractmethod
     def reach(self) -> float:
         """The distance, in Å, beyond which two atoms have no effect on each other."""
+
+    def batch_atoms(self, device: torch.device) -> int:
+        atoms = self.atoms_per_batch[device.type]
+        if device.type != "cuda":
+            return atoms
+        free = torch.cuda.mem_get_info(device)[0] / STREAMS
+        return max(int(atoms * min(free / GPU_BYTES, 1)), 1)
 
     def for_elements(self, numbers: Iterable[int]) -> Self:
         """The same descriptor with its element channels, if any, set to those of a dataset."""
@@ -79,7 +88,7 @@ class Descriptor(Settings, ABC):
 class OnGrids(Descriptor):
     """Sums over a grid around the molecule."""
 
-    atoms_per_batch: ClassVar = {"cpu": 1, "cuda": 4000}
+    atoms_per_batch: ClassVar = {"cpu": 1, "cuda": 8000}
     has_small_steps: ClassVar = True
 
     @abstractmethod

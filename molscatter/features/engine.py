@@ -10,7 +10,7 @@ from torch import Tensor
 
 from molscatter.errors import MolscatterError, unknown
 from molscatter.features.batch import Batch, best_device, runs
-from molscatter.features.cores import across_processes, across_threads
+from molscatter.features.cores import across_processes, across_streams, across_threads
 from molscatter.features.descriptor import Descriptor
 from molscatter.geometry import Structure, check_geometry
 
@@ -22,15 +22,16 @@ def compute_features(
     structures: Sequence[Structure],
     engine: str = "torch",
     device: torch.device | None = None,
-) -> NDArray[np.float32]:
+    dtype: type[np.floating] = np.float32,
+) -> NDArray[Any]:
     """(molecules, features). The structures must have passed `check_geometry`."""
     if engine not in ENGINES:
         raise unknown("engine", engine, ENGINES)
     if engine == "kymatio":
         from molscatter.features.kymatio_engine import KymatioEngine
 
-        return KymatioEngine.around(descriptor, structures).transform(structures)
-    return map_batches(descriptor.compute, structures, descriptor, device)
+        return KymatioEngine.around(descriptor, structures).transform(structures).astype(dtype)
+    return map_batches(descriptor.compute, structures, descriptor, device, dtype)
 
 
 def map_batches(
@@ -38,6 +39,7 @@ def map_batches(
     structures: Sequence[Structure],
     descriptor: Descriptor,
     device: torch.device | None = None,
+    dtype: type[np.floating] | None = None,
 ) -> NDArray[Any]:
     """The rows that `function` gives for each molecule, in batches sized for the descriptor."""
     device = device or best_device()
@@ -53,12 +55,13 @@ def map_batches(
 
     sizes = np.array([len(structure.numbers) for structure in structures], int)
     order = np.argsort(-sizes, kind="stable")  # like sizes together, so that padding is small
-    groups = [order[s] for s in runs(sizes[order], descriptor.atoms_per_batch[device.type])]
+    groups = [order[s] for s in runs(sizes[order], descriptor.batch_atoms(device))]
     across = across_processes if descriptor.has_small_steps else across_threads
+    across = across_streams if device.type == "cuda" else across
     results = np.empty(0)
     for rows, block in zip(groups, across(compute, groups, device), strict=True):
         if not results.size:
-            results = np.empty((len(structures), *block.shape[1:]), block.dtype)
+            results = np.empty((len(structures), *block.shape[1:]), dtype or block.dtype)
         results[rows] = block
     return results
 

@@ -24,7 +24,7 @@ class MorletScattering2D(nn.Module):
         self,
         J: int,
         shape: Sequence[int],
-        L: int = 8,
+        L: int = 16,
         Q: int = 1,
         sigma_0: float = 2.0,
         max_order: int = 2,

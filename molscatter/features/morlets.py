@@ -18,7 +18,7 @@ from molscatter.features.grid import Axis, Grid, Pixels, rule
 from molscatter.features.reductions import modulus, power_sums
 from molscatter.features.wavelets import gaussian_monomials
 
-XI = 3.0  # about the most for which eight orientations give the mean over all angles to 1e-3
+XI = 3.0  # at order 2, turning an image changes sums over 8 orientations by 4%, over 16 by 0.2%
 POWERS = (1.0, 2.0)
 
 

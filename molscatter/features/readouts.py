@@ -1,6 +1,7 @@
 """Read-outs: invariant polynomials of the fields at each nucleus, summed by element."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations_with_replacement, product
 from typing import ClassVar
 
@@ -11,7 +12,8 @@ from torch import Tensor
 from molscatter.errors import MolscatterError
 from molscatter.features.batch import Batch
 from molscatter.features.descriptor import Descriptor, Labels, label_table, symbols
-from molscatter.features.surroundings import Surroundings, by_degree, scalar_products
+from molscatter.features.reductions import by_degree, scalar_products
+from molscatter.features.surroundings import Surroundings
 from molscatter.shells import electron_counts
 
 MAX_ELEMENTS = 16  # for the summed features, which then take 0.4 MB a molecule
@@ -71,25 +73,31 @@ class Readouts(Descriptor):
             raise MolscatterError(
                 f"{elements} elements make too many summed read-outs; use --model kernel or neural"
             )
-        around = self.surroundings(batch)
-        fields = around.element_fields().unflatten(2, (elements, -1))
-        pairs = torch.cat(scalar_products(fields[..., _PAIR_SCALES].flatten(2)), dim=1)
+        around, fields = self.read(batch)
+        chosen = fields @ self._choice.to(fields)
+        plain, coarse, merged = chosen.tensor_split([elements * len(_PAIR_SCALES), -1], dim=2)
+        triples = _outer(coarse[:, 0], scalar_products(coarse))
 
-        valence = (electron_counts(np.array(self.elements))["valence"] - 4) / 2
-        merged = fields.new_tensor(np.stack([np.ones(elements), valence])) @ fields
-        coarse = merged[..., _TRIPLE_SCALES].flatten(2)
-        triples = _outer(coarse[:, 0], torch.cat(scalar_products(coarse), dim=1))
-
-        blocks = by_degree(merged[:, :, 0, _MODULUS_SCALE])
-        moduli = torch.stack([(block.square().sum(1) + 1e-6).sqrt() - 1e-3 for block in blocks], 1)
+        blocks = by_degree(merged[..., 0].square())
+        moduli = (torch.stack([block.sum(1) for block in blocks], 1) + 1e-6).sqrt() - 1e-3
         by_element = _outer(torch.eye(elements).to(moduli)[around.species], moduli)
-        order_2 = _outer(around.radial[..., _OUTER_SCALES].mT @ around.gather(by_element), moduli)
+        smoothed = around.radial[..., _OUTER_SCALES].mT @ around.gather(by_element)
 
         # The factors bring the kinds to the sizes at which ridge regression weighs them best.
-        rows = torch.cat([4 * fields[:, 0].flatten(1), pairs, triples, order_2 / 10], dim=1)
-        sums = rows.new_zeros(around.molecules * elements, rows.shape[1])
-        slots = around.owners * elements + around.species
-        return sums.index_add(0, slots, rows).view(around.molecules, -1)
+        kinds = 4 * fields[:, 0], scalar_products(plain), triples, _outer(smoothed, moduli / 10)
+        slots, count = around.owners * elements + around.species, around.molecules * elements
+        sums = [rows.new_zeros(count, rows.shape[1]).index_add_(0, slots, rows) for rows in kinds]
+        return torch.cat(sums, dim=1).view(around.molecules, -1)
+
+    @cached_property
+    def _choice(self) -> Tensor:
+        """It takes the element fields to those of the pairs, of the triples, and of order 2."""
+        valence = (electron_counts(np.array(self.elements))["valence"] - 4) / 2
+        merged, scales = np.column_stack([1 + 0 * valence, valence]), np.eye(len(self.scales))
+        channels = np.eye(len(valence)), merged, merged[:, :1]
+        places = _PAIR_SCALES, _TRIPLE_SCALES, [_MODULUS_SCALE]
+        blocks = [np.kron(c, scales[:, p]) for c, p in zip(channels, places, strict=True)]
+        return torch.from_numpy(np.hstack(blocks))
 
     def labels(self) -> Labels:
         names, degrees = symbols(self.elements), range(self.L + 1)

@@ -1,4 +1,4 @@
-"""The modulus of wavelet fields, and sums of its powers."""
+"""The sums that the engine spends its time on: in torch, and fused for plain use on a CPU."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -9,6 +9,8 @@ from types import ModuleType
 import numpy as np
 import torch
 from torch import Tensor
+
+MANY_ATOMS = 400  # for fewer, importing Numba would cost more than it saves
 
 
 def modulus(fields: Iterator[Tensor]) -> Tensor:
@@ -37,6 +39,35 @@ def power_sums(values: Tensor, weights: Tensor, powers: Sequence[float]) -> Tens
     return torch.cat(
         [weights[:, None] @ (values if q == 1 else values**q).mT for q in powers], 1
     ).mT
+
+
+def fields_by_kind(angular: Tensor, radial: Tensor, kinds: Tensor, gains: Tensor) -> Tensor:
+    """Σ angular (atoms, lm, n) × radial (atoms, n, scales) over the n of each kind, times `gains`.
+
+    `kinds` is (atoms, n), and the result (atoms, lm, kinds × scales).
+    """
+    if len(kinds) >= MANY_ATOMS and (fused := _fused_for(angular, radial)):
+        return torch.from_numpy(
+            fused.fields_by_kind(*(t.numpy() for t in (angular, radial, kinds, gains)))
+        )
+    members = torch.nn.functional.one_hot(kinds, gains.shape[1] // radial.shape[2]).to(radial)
+    return (angular @ (members[..., None] * radial[:, :, None]).flatten(2)) * gains
+
+
+def scalar_products(fields: Tensor) -> Tensor:
+    """For fields (atoms, lm, n), Σ_m f_ma f_mb for each l and a ≤ b. No rotation changes it."""
+    if len(fields) >= MANY_ATOMS and (fused := _fused_for(fields)):
+        return torch.from_numpy(fused.scalar_products(fields.contiguous().numpy()))
+    size = fields.shape[2]
+    first, second = torch.triu_indices(size, size, device=fields.device)
+    return torch.cat(
+        [(f.mT @ f).flatten(1)[:, first * size + second] for f in by_degree(fields)], 1
+    )
+
+
+def by_degree(fields: Tensor) -> tuple[Tensor, ...]:
+    """(atoms, lm, ...) -> for each l, (atoms, m, ...)."""
+    return fields.split(list(range(1, 2 * round(fields.shape[1] ** 0.5), 2)), dim=1)
 
 
 def _stacked(arrays: list[np.ndarray]) -> Tensor:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from molscatter.features.batch import Batch
+from molscatter.features.reductions import fields_by_kind
 from molscatter.features.wavelets import evaluate_harmonics
 
 
@@ -92,17 +93,5 @@ class Surroundings:
 
     def element_fields(self) -> Tensor:
         """The fields of one channel for each element, in which each of its atoms weighs 1."""
-        charges = torch.nn.functional.one_hot(self.species, len(self.counts))
-        return self.fields(charges.to(self.radial))
-
-
-def by_degree(fields: Tensor) -> tuple[Tensor, ...]:
-    """(atoms, lm, ...) -> for each l, (atoms, m, ...)."""
-    return fields.split(list(range(1, 2 * round(fields.shape[1] ** 0.5), 2)), dim=1)
-
-
-def scalar_products(fields: Tensor) -> list[Tensor]:
-    """For each l, Σ_m f_am f_bm for a ≤ b, which no rotation changes: (atoms, n(n + 1)/2)."""
-    size = fields.shape[2]
-    first, second = torch.triu_indices(size, size, device=fields.device)
-    return [(f.mT @ f).flatten(1).index_select(1, first * size + second) for f in by_degree(fields)]
+        gains = self.gains.repeat(1, len(self.counts))
+        return fields_by_kind(self.angular, self.radial, self.species[self.neighbours], gains)

@@ -59,7 +59,7 @@ class Scattering(TransformerMixin, BaseEstimator):
             return np.empty((0, len(self.labels()["l"])))
         device = torch.device(self.device) if self.device else None
         # In float32, scikit-learn's solvers would fail on features this collinear.
-        return compute_features(self._descriptor(), structures, self.engine, device).astype(float)
+        return compute_features(self._descriptor(), structures, self.engine, device, np.float64)
 
     def labels(self) -> Labels:
         """Each feature's centre element, channel, order, scales (Å), l and q, as columns."""

@@ -46,20 +46,23 @@ def gaussian_monomials(offsets: Tensor, width: float | Tensor, max_degree: int) 
 def evaluate_harmonics(vectors: Tensor, max_degree: int) -> Tensor:
     """`harmonics(0)` to `harmonics(max_degree)` at (..., 3) vectors: (..., (max_degree + 1)²)."""
     exponents, coefficients = _monomial_table(max_degree)
-    powers = [torch.ones_like(vectors)]
-    for _ in range(max_degree):
-        powers.append(powers[-1] * vectors)
-    x, y, z = torch.stack(powers).unbind(-1)
-    a, b, c = exponents.to(vectors.device).T
-    return (x[a] * y[b] * z[c]).movedim(0, -1) @ coefficients.to(vectors)
+    axes = vectors.movedim(-1, 0).contiguous().unbind()
+    monomials: dict[tuple[int, ...], Tensor] = {(0, 0, 0): torch.ones_like(axes[0])}
+    for powers in exponents[1:]:  # each is an earlier one times x, y or z
+        axis = next(axis for axis in range(3) if powers[axis])
+        lower = tuple(power - (place == axis) for place, power in enumerate(powers))
+        monomials[powers] = monomials[lower] * axes[axis]
+    return torch.tensordot(coefficients.to(vectors), torch.stack([*monomials.values()]), 1).movedim(
+        0, -1
+    )
 
 
 @cache
-def _monomial_table(max_degree: int) -> tuple[Tensor, Tensor]:
+def _monomial_table(max_degree: int) -> tuple[list[tuple[int, int, int]], Tensor]:
     polynomials = [harmonic for l in range(max_degree + 1) for harmonic in harmonics(l)]
     monomials = sorted({monomial for polynomial in polynomials for monomial in polynomial})
-    table = [[p.get(monomial, 0.0) for p in polynomials] for monomial in monomials]
-    return torch.tensor(monomials), torch.tensor(table, dtype=torch.float64)
+    table = [[p.get(monomial, 0.0) for monomial in monomials] for p in polynomials]
+    return monomials, torch.tensor(table, dtype=torch.float64)
 
 
 def _harmonic(l: int, m: int) -> Polynomial:

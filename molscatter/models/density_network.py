@@ -11,7 +11,8 @@ from torch.nn.functional import layer_norm, silu
 from molscatter.density import MAX_DEGREE, SPHERICAL, TERMS, WIDTHS, bonding_terms
 from molscatter.features.batch import Batch
 from molscatter.features.readouts import Readouts
-from molscatter.features.surroundings import Surroundings, by_degree
+from molscatter.features.reductions import by_degree
+from molscatter.features.surroundings import Surroundings
 from molscatter.models.invariants import Invariants
 from molscatter.models.network import Stage
 from molscatter.operators.contraction import shrinkage

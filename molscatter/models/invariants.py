@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from molscatter.features.surroundings import by_degree
+from molscatter.features.reductions import by_degree
 
 
 class Invariants(nn.Module):

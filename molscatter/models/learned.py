@@ -71,6 +71,8 @@ class Learned:
             if (key := (like.device, like.dtype)) not in self._modules:
                 module = new_module(self.model, self.descriptor, self.parameters)
                 self._modules[key] = restored(module, self.state).to(*key)
+                if like.is_cuda:  # other streams will read it
+                    torch.cuda.synchronize(like.device)
         return self._modules[key]
 
 

@@ -12,7 +12,8 @@ from torch import Tensor
 from molscatter.features.batch import Batch
 from molscatter.features.engine import map_batches
 from molscatter.features.readouts import Readouts
-from molscatter.features.surroundings import Surroundings, scalar_products
+from molscatter.features.reductions import scalar_products
+from molscatter.features.surroundings import Surroundings
 from molscatter.geometry import Structure
 from molscatter.models.arrays import Floats
 from molscatter.models.splits import assign_folds
@@ -113,7 +114,7 @@ def _readouts(elements: Sequence[int]) -> Readouts:
 
 def _invariants(readouts: Readouts, batch: Batch) -> tuple[Surroundings, Tensor]:
     around = readouts.surroundings(batch)
-    return around, torch.cat(scalar_products(around.element_fields()), dim=1)
+    return around, scalar_products(around.element_fields())
 
 
 def _whitening(moments: Floats) -> Floats:

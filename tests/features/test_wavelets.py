@@ -9,8 +9,9 @@ from molscatter.features import convolution
 from molscatter.features.batch import Batch
 from molscatter.features.fields import moduli_of_gaussians
 from molscatter.features.grid import Grid, box_of
-from molscatter.features.reductions import modulus_of_products, power_sums
-from molscatter.features.surroundings import Surroundings, by_degree
+from molscatter.features.readouts import Readouts
+from molscatter.features.reductions import MANY_ATOMS, by_degree, modulus_of_products, power_sums
+from molscatter.features.surroundings import Surroundings
 from molscatter.features.wavelets import amplitude, evaluate_harmonics
 from tests.samples import displaced
 
@@ -47,6 +48,19 @@ def test_the_fused_loops_equal_torchs(rows, sizes, columns):
     torch.testing.assert_close(fused, plain.float())
     sums = [power_sums(values, right[:, 0].to(values), [3, 0.5, 1, 2]) for values in (fused, plain)]
     torch.testing.assert_close(sums[0], sums[1].float(), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("L", [0, 3, 4])
+def test_the_fused_read_outs_equal_torchs(L):
+    structures = [
+        displaced(name, seed) for seed in range(30) for name in ("CH3CH2OH", "N", "HCN")
+    ] * 2
+    readouts, cpu = Readouts((1, 6, 7, 8), L=L), torch.device("cpu")
+    fused, plain = (
+        readouts.compute(Batch.of(structures, cpu, t)) for t in (torch.float32, torch.float64)
+    )
+    assert sum(map(len, structures)) > MANY_ATOMS
+    torch.testing.assert_close(fused.double(), plain, rtol=1e-4, atol=1e-5)
 
 
 def test_read_outs_are_the_engines_fields_at_the_nuclei():

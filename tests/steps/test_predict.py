@@ -90,4 +90,4 @@ def test_predicting_from_xyz_loads_only_what_it_needs(model_path, tmp_path):
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     loaded = {line.split()[-1] for line in result.stderr.splitlines()}
     assert "torch" in loaded
-    assert not loaded & {"rdkit", "zarr", "prefect", "pyscf"}
+    assert not loaded & {"rdkit", "zarr", "prefect", "pyscf", "sklearn", "pandas", "numba"}
