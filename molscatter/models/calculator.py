@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-from ase import Atoms, units
+from ase import Atoms
 from ase.calculators import calculator
 
 from molscatter.errors import MolscatterError
 from molscatter.models.baseline import state_of
 from molscatter.models.model import Model
 from molscatter.models.saved import load_model
-
-KCAL_PER_MOL = units.kcal / units.mol
+from molscatter.units import KCAL_PER_EV
 
 
 class Calculator(calculator.Calculator):
@@ -43,8 +42,8 @@ class Calculator(calculator.Calculator):
     ) -> None:
         super().calculate(atoms, properties, system_changes)
         if "forces" not in properties and not self.model.has_forces:
-            energy = self.model.predict([self.atoms]).item() * KCAL_PER_MOL
+            energy = self.model.predict([self.atoms]).item() / KCAL_PER_EV
             self.results = {"energy": energy, "free_energy": energy}
             return
-        energy, forces = (x * KCAL_PER_MOL for x in self.model.energy_and_forces(self.atoms))
+        energy, forces = (x / KCAL_PER_EV for x in self.model.energy_and_forces(self.atoms))
         self.results = {"energy": energy, "free_energy": energy, "forces": forces}

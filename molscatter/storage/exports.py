@@ -17,11 +17,12 @@ from molscatter.storage.properties import headings, sources_with, unused
 from molscatter.storage.segment import ROOT_FILE, rows_per_chunk
 from molscatter.storage.store import Store
 from molscatter.tables import csv_text, write_csv
+from molscatter.units import IN_EV_FOR_ASE, KCAL_PER_EV
 
 BATCH = 5000
 CSV_FIELDS = ["name", "formula"]
 XYZ_FIELDS = ["name", "smiles", "geometry", "charge", "multiplicity", "Properties", "pbc"]
-XYZ_MARK = "length_unit=angstrom energy_unit=kcal/mol exported_by=molscatter"
+XYZ_MARK = "length_unit=angstrom exported_by=molscatter"
 Advance = Callable[[int], None]
 
 
@@ -82,8 +83,9 @@ def _frame(molecule: Molecule, values: dict[str, float], forces: dict[str, Any])
     fields += [f"geometry={_quoted(molecule.geometry)}", f"charge={molecule.charge}"]
     fields += [f"multiplicity={molecule.multiplicity}"] if molecule.multiplicity != UNSTATED else []
     for name, value in values.items():
+        value = value / KCAL_PER_EV if name.lower() in IN_EV_FOR_ASE else value
         fields.append(f"{name if re.fullmatch(r'[A-Za-z0-9_-]+', name) else _quoted(name)}={value}")
-    table = np.hstack([molecule.positions, *forces.values()])
+    table = np.hstack([molecule.positions, *(own / KCAL_PER_EV for own in forces.values())])
     line = "%-2s" + " %15.8f" * 3 + " %r" * (3 * len(forces)) + "\n"
     atoms = zip(molecule.numbers.tolist(), table.tolist(), strict=True)
     body = "".join(line % (chemical_symbols[number], *row) for number, row in atoms)

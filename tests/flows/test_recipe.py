@@ -77,7 +77,10 @@ def test_a_doubled_letter_leads_to_the_key(tmp_path_factory, entry, data):
 def test_the_recipes_that_we_ship_are_valid(tmp_path):
     assert load_recipe(BUILT_IN).generate.count >= 30
     assert load_recipe(ROOT / "docker/recipe.toml").schedule
-    pages = [(ROOT / "docs" / page).read_text() for page in ("recipes.md", "scheduling.md")]
+    pages = [
+        (ROOT / "docs" / page).read_text()
+        for page in ("recipes.md", "scheduling.md", "densities.md")
+    ]
     examples = re.findall(r"```toml\n(.*?)```", "".join(pages), re.DOTALL)
     assert len([load(tmp_path, example) for example in examples]) >= 3
 

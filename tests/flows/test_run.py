@@ -3,6 +3,7 @@ import socket
 
 import pytest
 
+from molscatter import load_model
 from molscatter.chem.dft import Method
 from molscatter.errors import MolscatterError
 from molscatter.flows.checks import check
@@ -71,3 +72,18 @@ def test_active_learning_spends_its_budget_outside_the_test_set(user, api, tiny)
     assert len(after) < 19
     (current,) = store.current_runs().values()
     assert (user.folder / "energy.model").read_bytes() == current.model_path.read_bytes()
+
+
+def test_a_recipe_labels_what_its_operator_and_its_delta_need(user, api):
+    recipe = """
+        generate = { elements = ["C", "O"], max_heavy = 2, count = 8 }
+        label = { xc = "lda", basis = "3-21g" }
+        train = [
+            { target = "electron_density", folds = 0, out = "density.model" },
+            { delta = "HF/STO-3G", model = "ridge", folds = 0, out = "delta.model" },
+        ]
+    """
+    result = user.run(recipe, api.environment)
+    assert result.returncode == 0, result.stderr
+    assert load_model(user.folder / "density.model").method == "lda/3-21g"
+    assert load_model(user.folder / "delta.model").preparation.method == Method("hf", "sto-3g")

@@ -55,7 +55,7 @@ def test_ase_reads_extxyz(original, tmp_path):
 @given(
     name=st.text("ab0F =\"'\\,;#ø", min_size=1).filter(str.strip),
     column=st.sampled_from(["energy", "log S (mol/L)", "a=b", "gap@qm9"]),
-    value=st.floats(allow_nan=False, allow_infinity=False),
+    value=st.floats(allow_nan=False, allow_infinity=False, allow_subnormal=False),
 )
 def test_extxyz_adds_back_the_same(name, column, value):
     positions, forces = np.random.default_rng(0).normal(size=(2, 3, 3))
@@ -72,7 +72,8 @@ def test_extxyz_adds_back_the_same(name, column, value):
         store.add([ion, chain(1, name="007")])
         export(store, out := Path(folder, "out.extxyz"))
         assert add(copy, [out]).is_complete
-        assert open_dataset(copy.path).equals(open_dataset(store.path))
+        xr.testing.assert_allclose(*(open_dataset(s.path) for s in (copy, store)), 1e-14, 1e-300)
+        np.testing.assert_allclose(ase.io.read(out, 0).get_forces(), forces / 23.0605, rtol=1e-5)
         assert add(store, [out]).added.values == 0
 
 

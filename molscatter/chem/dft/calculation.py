@@ -16,8 +16,9 @@ from molscatter.chem.dft.state import State
 from molscatter.density import Density, FreeAtoms, superpose
 from molscatter.errors import MolscatterError
 from molscatter.molecule import Molecule
+from molscatter.units import KCAL_PER_EV
 
-KCAL_PER_HARTREE = units.Hartree / (units.kcal / units.mol)
+KCAL_PER_HARTREE = units.Hartree * KCAL_PER_EV
 TOLERANCE_PER_ATOM = 1e-6  # hartree left to gain on the fine grid
 # Forces are first order in the error of the orbitals, where the energy is second order.
 TOLERANCE_FOR_FORCES = 2e-9

@@ -16,6 +16,7 @@ from molscatter.chem.readers.values import (
 )
 from molscatter.errors import MolscatterError
 from molscatter.molecule import AS_GIVEN, UNSTATED, Molecule
+from molscatter.units import IN_EV_FOR_ASE
 
 _ROLES = {
     **{role: role for role in ("name", "smiles", "geometry", "spin", "formula")},
@@ -25,7 +26,6 @@ _ROLES = {
     **dict.fromkeys(("length_unit", "length_units"), "length_unit"),
     **dict.fromkeys(("unit", "units"), "unit"),
 }
-_IN_EV_FOR_ASE = ("energy", "free_energy")
 _IN_KCAL = ("energy", "total_energy", "atomization_energy")
 
 
@@ -115,7 +115,7 @@ def _unit_of(key: str, units: Units, draft: Draft) -> str | None:
         return units.columns[key]
     if units.energy and is_energy(key):
         return units.energy
-    if draft.follows_ase and key.lower() in _IN_EV_FOR_ASE:
+    if draft.follows_ase and key.lower() in IN_EV_FOR_ASE:
         return "eV"
     return "kcal/mol" if key.lower() in _IN_KCAL else None
 

@@ -18,6 +18,7 @@ def read_pdb(lines: Iterable[str]) -> Iterator[Entry]:
     name, periodic, index = "", False, 0
     atoms: list[tuple[int, str]] = []
     for number, line in enumerate(chain(lines, ["END"]), 1):
+        line = re.sub(r"\x1b\[[\d;]*[mK]", "", line)  # colours, as from grep, would hide an atom
         kind = line[:6].strip().upper()
         if kind.startswith(("ATOM", "HETATM")):
             atoms.append((number, line.rstrip().ljust(80)))

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from ase import units
 
 from molscatter.errors import MolscatterError, unknown
+from molscatter.units import KCAL_PER_EV
 
-KCAL_PER_EV = units.mol / units.kcal
 ENERGIES = {
     "kcal/mol": 1.0,
     "kJ/mol": units.kJ / units.kcal,

@@ -170,6 +170,10 @@ def test_pdb_takes_one_of_alternate_locations(one):
     assert (found.name, found.formula) == ("methanol", "CH4O")
 
 
+def test_pdb_colour_codes_hide_no_atom(one):
+    assert one("a.pdb", METHANOL_PDB.replace("\nH", "\n\x1b[01;31mH", 1)).formula == "CH4O"
+
+
 def test_pdb_cells(read, one):
     cell = "CRYST1{0:9.3f}{0:9.3f}{0:9.3f}  90.00  90.00  90.00 P 1           1\n"
     assert "periodic" in read("a.pdb", cell.format(20) + METHANOL_PDB)[0].error
