@@ -1,6 +1,6 @@
 """Runs a descriptor over many molecules, in batches that suit the device."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,8 +58,9 @@ def map_batches(
     groups = [order[s] for s in runs(sizes[order], descriptor.batch_atoms(device))]
     across = across_processes if descriptor.has_small_steps else across_threads
     across = across_streams if device.type == "cuda" else across
+    blocks: Iterator[NDArray[Any]] = across(compute, groups, device)
     results = np.empty(0)
-    for rows, block in zip(groups, across(compute, groups, device), strict=True):
+    for rows, block in zip(groups, blocks, strict=True):
         if not results.size:
             results = np.empty((len(structures), *block.shape[1:]), dtype or block.dtype)
         results[rows] = block

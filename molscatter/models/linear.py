@@ -1,15 +1,15 @@
 """Linear regressors on a feature matrix. Each traces a path of fits and picks one by validation."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import scipy.linalg
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import validate_data
 
-from molscatter.models.arrays import Floats
+from molscatter.models.arrays import Floats, Rows
 from molscatter.models.design import Design, NormalEquations
 from molscatter.models.formulas import FORMULAS
 from molscatter.models.regressor import Regressor
@@ -29,7 +29,34 @@ class MatrixRegressor(Regressor):
         return X, y.astype(float)
 
 
-class PathRegressor(MatrixRegressor):
+class Differences(NamedTuple):
+    """f(ahead) − f(behind) = values, for pairs of feature rows near the samples in `rows`."""
+
+    ahead: Floats
+    behind: Floats
+    values: Floats
+    rows: Rows
+
+
+class SmoothRegressor(MatrixRegressor):
+    """It can also learn from differences, which is how it takes forces."""
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        baseline: Floats | None = None,
+        differences: Differences | None = None,
+    ) -> Self:
+        self._differences = differences
+        try:
+            return super().fit(X, y, groups, baseline)
+        finally:
+            del self._differences
+
+
+class PathRegressor(SmoothRegressor):
     """`scaling` is the power of each column's size that it is divided by: 1 makes all alike."""
 
     counts_terms: ClassVar[bool] = True
@@ -40,6 +67,11 @@ class PathRegressor(MatrixRegressor):
         """Weights (steps, columns), from the simplest fit on. With None, as far as is useful."""
 
     def _fit(self, X: Floats, y: Floats, groups: NDArray[Any], baseline: Floats) -> None:
+        samples = len(y)
+        if extra := self._differences:
+            X, y = np.concatenate([X, extra.ahead - extra.behind]), np.append(y, extra.values)
+            groups = np.append(groups, groups[extra.rows])
+            baseline = np.pad(baseline, ((0, len(extra.rows)), (0, 0)))
         folds = assign_folds(groups, FOLDS)
         errors = []
         for fold in np.unique(folds):
@@ -54,6 +86,7 @@ class PathRegressor(MatrixRegressor):
         best = int(np.abs(table).mean(axis=0).argmin())
         self.residuals_ = np.full(len(y), np.nan)
         self.residuals_[np.concatenate([rows for rows, _ in errors])] = table[:, best]
+        self.residuals_ = self.residuals_[:samples]
 
         design = Design(X, y, baseline, np.arange(len(y)), self.scaling)
         path = self._path(design, best + 1)

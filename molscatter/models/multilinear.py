@@ -10,14 +10,14 @@ from torch import Tensor
 
 from molscatter.models.arrays import Floats
 from molscatter.models.formulas import bilinear_terms, row_norms
-from molscatter.models.linear import FOLDS, MatrixRegressor, Ridge
+from molscatter.models.linear import FOLDS, Ridge, SmoothRegressor
 from molscatter.models.regressor import seeded
 from molscatter.models.splits import assign_folds
 
 MAX_ROWS = 10_000  # the factors are learned from this many samples
 
 
-class Multilinear(MatrixRegressor):
+class Multilinear(SmoothRegressor):
     """f(x) = w·x + Σ_i v_i (a_i·x)(b_i·x) / ‖x‖: a linear term, and `products` bilinear ones.
 
     Dividing by ‖x‖ makes f grow in proportion to the molecule. The factors a and b lie in the span
@@ -56,15 +56,21 @@ class Multilinear(MatrixRegressor):
             *map(torch.as_tensor, parts)
         )
 
-        blocks = np.array_split(X, len(y) // 2000 + 1)
-        products = torch.cat(
-            [bilinear_terms(vars(self), torch.tensor(b, dtype=torch.float64)) for b in blocks]
-        )
-        linear = Ridge(self.scaling).fit(
-            np.hstack([X, products.numpy().astype(X.dtype)]), y, groups, baseline
-        )
+        if extra := self._differences:
+            extra = extra._replace(
+                ahead=self._widened(extra.ahead), behind=self._widened(extra.behind)
+            )
+        linear = Ridge(self.scaling).fit(self._widened(X), y, groups, baseline, extra)
         self.coef_, self.baseline_weights_ = linear.coef_, linear.baseline_weights_
         self.residuals_ = np.where(held, linear.residuals_, np.nan)
+
+    def _widened(self, X: Floats) -> Floats:
+        """With the bilinear terms as further columns."""
+        blocks = (
+            torch.tensor(b, dtype=torch.float64) for b in np.array_split(X, len(X) // 2000 + 1)
+        )
+        terms = torch.cat([bilinear_terms(vars(self), block) for block in blocks])
+        return np.hstack([X, terms.numpy().astype(X.dtype)])
 
     def _factors(
         self, Z: Tensor, norms: Tensor, baseline: Tensor, y: Tensor, held: Tensor

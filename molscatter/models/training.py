@@ -19,7 +19,7 @@ from molscatter.models.catalogue import new_regressor
 from molscatter.models.evaluation import Evaluation
 from molscatter.models.importance import importance
 from molscatter.models.learned import Learned
-from molscatter.models.linear import PathRegressor
+from molscatter.models.linear import Differences, SmoothRegressor
 from molscatter.models.model import Model, Target
 from molscatter.models.preparation import Preparation
 from molscatter.models.slopes import Slopes
@@ -54,32 +54,28 @@ class Training:
         baseline, scales = Baseline.of(structures), self.target.scales(structures)
         regressor, groups = new_regressor(self.model, self.descriptor), self.groups[rows]
         columns, values = baseline.columns(structures), (self.values - self._offsets)[rows] * scales
-        inputs, forces = (
-            self._inputs(rows),
-            [self.forces[row] for row in rows] if self.forces else [],
-        )
+        inputs = self._inputs(rows)
+        forces = [self.forces[row] for row in rows] if self.forces else []
         if isinstance(regressor, AtomicRegressor):
             regressor.fit(inputs, values, groups, columns, forces)
-        elif isinstance(regressor, PathRegressor) and len(
-            (slopes := Slopes.of(structures, forces)).rows
-        ):
-            ahead, behind = (
-                compute_features(self.descriptor, s) for s in (slopes.ahead, slopes.behind)
-            )
-            regressor.fit(
-                np.concatenate([inputs, ahead - behind]),
-                np.concatenate([values, slopes.values]),
-                np.concatenate([groups, groups[slopes.rows]]),
-                np.pad(columns, ((0, len(slopes.rows)), (0, 0))),
-            )
+        elif isinstance(regressor, SmoothRegressor):
+            regressor.fit(inputs, values, groups, columns, self._differences(structures, forces))
         else:
             regressor.fit(inputs, values, groups, columns)
-        residuals = regressor.residuals_[: len(rows)] / scales
+        residuals = regressor.residuals_ / scales
         uncertainty = Uncertainty.fit(structures, baseline.elements, groups, residuals)
         origins = tuple(sorted({getattr(s, "geometry", "") for s in structures}))
         learned = Learned(self.model, regressor.parameters(), regressor.state(), self.descriptor)
         parts = self.preset, learned, baseline, uncertainty, origins, self.preparation
         return Model(self.target, *parts)
+
+    def _differences(self, structures: list[Structure], forces: Forces) -> Differences | None:
+        if not len((slopes := Slopes.of(structures, forces)).rows):
+            return None
+        ahead, behind = (
+            compute_features(self.descriptor, s) for s in (slopes.ahead, slopes.behind)
+        )
+        return Differences(ahead, behind, slopes.values, slopes.rows)
 
     def evaluate(self, tests: Sequence[Rows], ids: NDArray[np.int64]) -> Evaluation:
         """Predict each set of rows from a model fitted to all the molecules outside its groups."""

@@ -16,10 +16,11 @@ from molscatter.steps.preparing import resolve_base
 from molscatter.steps.train import is_stale, train
 from molscatter.steps.train_density import is_density
 from molscatter.storage.densities import density_source, with_density
+from molscatter.storage.features import FEATURES
 from molscatter.storage.records import FeatureSet, Run
 from molscatter.storage.segment import DamageError
 from molscatter.storage.snapshot import Ids
-from molscatter.storage.store import FEATURES, Store
+from molscatter.storage.store import Store
 from molscatter.storage.upkeep import Damage, drop_damaged, find_damage
 
 Request = dict[str, Any]

@@ -13,10 +13,11 @@ from numpy.typing import DTypeLike, NDArray
 from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
+from molscatter.storage.features import FEATURES
 from molscatter.storage.manifest import FORMAT
 from molscatter.storage.properties import headings, sources_with, unused
 from molscatter.storage.snapshot import ABSENT, Ids, Snapshot
-from molscatter.storage.store import FEATURES, Store
+from molscatter.storage.store import Store
 
 BLOCK_BYTES = 2**26
 Reader = Callable[[Ids], NDArray[Any]]
@@ -91,7 +92,7 @@ class _Rows(BackendArray):
         step = max(1, BLOCK_BYTES // (8 * math.prod(self.shape[1:])))
         for start in range(0, len(rows), step):
             block = self.read(rows[start : start + step])
-            result[start : start + step] = block[np.ix_(range(len(block)), *others)]
+            result[start : start + step] = block[np.ix_(np.arange(len(block)), *others)]
         return result.reshape([axis.size for axis in axes if axis.ndim])
 
 

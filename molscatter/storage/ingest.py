@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from molscatter.bonds import graph_keys
 from molscatter.errors import MolscatterError
 from molscatter.molecule import Molecule
+from molscatter.storage.manifest import Record
 from molscatter.storage.properties import find_source, new_source, property_code, sources_with
 from molscatter.storage.records import Added, Conflict, Label
 from molscatter.storage.segment import Arrays
@@ -228,3 +229,12 @@ def _furthest_apart(
 ) -> tuple[float, float]:
     component = np.abs(stored - offered).argmax()
     return float(stored.flat[component]), float(offered.flat[component])
+
+
+def credit(record: Record, versions: Mapping[str, str], count: int) -> None:
+    """Note which versions computed the next `count` molecules, in the order they are stored."""
+    spells = record.setdefault("versions", [])
+    if count:
+        if not spells or spells[-1]["packages"] != versions:
+            spells.append({"packages": dict(versions), "since": now(), "molecules": 0})
+        spells[-1]["molecules"] += count

@@ -4,9 +4,10 @@ import secrets
 from dataclasses import dataclass
 
 from molscatter.progress import progress_bar
+from molscatter.storage.features import FEATURES
 from molscatter.storage.manifest import open_segment, read_manifest, segment_entries
 from molscatter.storage.segment import DamageError
-from molscatter.storage.store import FEATURES, Store
+from molscatter.storage.store import Store
 
 
 @dataclass(frozen=True)

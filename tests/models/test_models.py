@@ -134,7 +134,7 @@ def test_an_intensive_property_does_not_grow_with_the_molecule():
         Calculator(model)
 
 
-@pytest.mark.parametrize("name", ["neural", "kernel", "ridge"])
+@pytest.mark.parametrize("name", ["neural", "kernel", "ridge", "multilinear"])
 def test_forces_in_training_improve_forces(name):
     structures = [displaced("H2CO", seed, 0.06) for seed in range(20)]
     energies, forces = zip(*map(morse, structures), strict=True)
@@ -196,4 +196,11 @@ def test_models_of_format_1_still_give_their_answers(name):
     """Never rewrite these files: every later version must open them."""
     expected = json.loads((FIXTURES / "expected.json").read_text())[f"{name}.model"]
     found = load_model(FIXTURES / f"{name}.model").assess([molecule("H2O2")])
+    assert [*found.value, *found.half_width] == pytest.approx(expected, abs=0.01)
+
+
+def test_an_operator_and_a_base_of_format_1_still_give_their_answers():
+    """This model scatters learned densities, and corrects an imported value."""
+    expected = json.loads((FIXTURES / "expected.json").read_text())["learned.model"]
+    found = load_model(FIXTURES / "learned.model").assess([molecule("H2O2", info={"cheap": 3})])
     assert [*found.value, *found.half_width] == pytest.approx(expected, abs=0.01)

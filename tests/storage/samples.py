@@ -10,7 +10,8 @@ import numpy as np
 
 from molscatter.molecule import Molecule
 from molscatter.settings import Settings
-from molscatter.storage.store import Failure, Label, Provenance, Store
+from molscatter.storage.records import Failure, Label, Provenance
+from molscatter.storage.store import Store
 from molscatter.storage.upkeep import compact
 
 

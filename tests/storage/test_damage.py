@@ -4,7 +4,8 @@ import shutil
 import pytest
 
 from molscatter import MolscatterError, open_dataset
-from molscatter.storage.store import Label, Store
+from molscatter.storage.records import Label
+from molscatter.storage.store import Store
 from molscatter.storage.upkeep import compact, find_damage
 from tests.storage.samples import METHOD, chain
 

@@ -6,14 +6,18 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
+import torch
 import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from molscatter import MolscatterError
+from molscatter import MolscatterError, load_densities
 from molscatter.bonds import find_bonds, graph_key
+from molscatter.density import KINDS
+from molscatter.features.rasterizing import sample_terms
 from molscatter.storage import ingest, segment
-from molscatter.storage.store import Failure, Label, Store
+from molscatter.storage.records import Failure, Label
+from molscatter.storage.store import Store
 from molscatter.storage.upkeep import compact, find_damage
 from tests.storage.samples import LABELS, METHOD, PRESET, Method, chain, features_of
 
@@ -222,3 +226,13 @@ def test_a_foreign_folder_is_left_alone(tmp_path):
         Store(tmp_path)
     with pytest.raises(MolscatterError, match="not a molscatter store"):
         Store(tmp_path / "thesis.tex")
+
+
+def test_densities_of_format_1_keep_their_meaning():
+    """Never rewrite this store: every later version must open it."""
+    (water,) = load_densities(Path(__file__).parent / "format-1-densities").values()
+    offsets = [torch.tensor(0.3 - x[:, None]).float() for x in water.positions.T]
+    terms = torch.from_numpy(np.stack([water.coefficients(kind) for kind in KINDS]))
+    assert sample_terms(terms, offsets, 0.0).flatten().tolist() == pytest.approx(
+        [4.35869, 4.35267, 0.36463, 0.0, 3.99405], abs=1e-4
+    )
