@@ -40,6 +40,7 @@ ROWS = {
     "qm7-kymatio": Row(("qm7",), preset="kymatio-qm7", model="ridge"),
     "planar": Row(("planar",), has_peer=True),
     "qm9-10k": Row(*QM9, has_peer=True),
+    "qm9-10k-neural": Row(*QM9, model="neural"),
     "qm9-100k": Row(("qm9_train_10k", "qm9_train_90k"), "qm9_test_2k"),
     "qm9-gap": Row(*QM9, target="gap"),
     "qm9-dipole": Row(*QM9, target="dipole_moment"),

@@ -7,6 +7,7 @@ a third of the molecules. Everything is measured on the others.
 """
 
 import argparse
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -81,8 +82,16 @@ def main():
     rows = []
     for title, (preset, delta) in ROWS.items():
         target = store.label_name(GOOD)
-        record = train(store, target, preset, ids=others, promote=False, delta=delta).record
-        cost = 1e3 * record["seconds_to_predict"]
+        run = train(store, target, preset, ids=others, promote=False, delta=delta)
+        model, record, timed = (
+            load_model(run.model_path),
+            run.record,
+            list(store.molecules(others[:24])),
+        )
+        model.predict(timed[:1])
+        start = time.perf_counter()
+        model.predict(timed)
+        cost = 1e3 * (time.perf_counter() - start) / len(timed)
         rows.append([title, record["model"], record["scores"]["mae"], cost, record["tested"]])
     print_table(["density", "model", "MAE", "ms a molecule", "tested"], rows)
 

@@ -2,21 +2,20 @@ from typing import Annotated
 
 import typer
 
-from molscatter.cli.inputs import SOME_REJECTED, FilesArgument, LengthUnitOption, SmilesOption
+from molscatter.cli.inputs import (
+    SOME_REJECTED,
+    EnergyUnitOption,
+    FilesArgument,
+    LengthUnitOption,
+    SmilesOption,
+)
 from molscatter.cli.options import DEFAULT_STORE, StoreOption
 
 
 def add(
     files: FilesArgument = None,
     smiles: SmilesOption = None,
-    energy_unit: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="[PROPERTY=]UNIT",
-            help="eV, hartree, kJ/mol or kcal/mol: of one property, or of the forces and all with "
-            "'energy' in their name. May be repeated.",
-        ),
-    ] = None,
+    energy_unit: EnergyUnitOption = None,
     length_unit: LengthUnitOption = None,
     source: Annotated[
         str | None,

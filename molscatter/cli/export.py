@@ -16,7 +16,7 @@ def export(
         bool, typer.Option("--force", help="Replace a file that is not an earlier export.")
     ] = False,
     molecule: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For a cube: whose density.")
+        str | None, typer.Option(metavar="NAME", help="For a cube: its name or id.")
     ] = None,
     density: Annotated[
         str,
@@ -34,7 +34,8 @@ def export(
     if out.suffix.lower() == ".cube":
         from molscatter.steps.cubes import stored_density, write_cube
 
-        write_cube(stored_density(Store(store), molecule, source), out, density, spacing, force)
+        found = stored_density(Store(store), molecule, source, density)
+        write_cube(found, out, density, spacing, force)
         print(printable(f"wrote the {density} density to {out}"))
     elif molecule or source or density != "total":
         raise MolscatterError("--molecule, --source and --density are for a .cube file")

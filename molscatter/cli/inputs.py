@@ -22,6 +22,14 @@ SmilesOption = Annotated[
     list[str] | None,
     typer.Option("--smiles", metavar="'SMILES [NAME]'", help="A molecule. May be repeated."),
 ]
+EnergyUnitOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="[PROPERTY=]UNIT",
+        help="eV, hartree, kJ/mol or kcal/mol: of one property, or of the forces and all with "
+        "'energy' in their name. May be repeated.",
+    ),
+]
 LengthUnitOption = Annotated[
     str | None, typer.Option(metavar="UNIT", help="Of the coordinates: angstrom or bohr.")
 ]
@@ -42,8 +50,8 @@ def sample_of(
     remarks, draw = Remarks(), random.Random(seed).random
     kept: list[tuple[float, int, Molecule]] = []
     for place, record in enumerate(read_records(files or (), smiles or ())):
-        if record.molecule is None:
-            remarks.reject(record, record.error)
+        if record.molecule is None or len(record.molecule.numbers) < 2:
+            remarks.reject(record, record.error or "a lone atom has no geometry to study")
             continue
         remarks.accept(record)
         push = heapq.heappush if len(kept) < count else heapq.heappushpop

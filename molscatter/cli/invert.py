@@ -5,6 +5,7 @@ import typer
 
 from molscatter.cli.inputs import CountOption, FilesArgument, SmilesOption, sample_of
 from molscatter.cli.options import PictureOption, SeedOption
+from molscatter.errors import MolscatterError
 
 
 def invert(
@@ -21,7 +22,7 @@ def invert(
     ] = False,
     attempts: Annotated[
         int, typer.Option(min=1, help="Descents, while the coefficients differ.")
-    ] = 3,
+    ] = 9,
     count: CountOption = 10,
     seed: SeedOption = 0,
     out: PictureOption = None,
@@ -32,11 +33,15 @@ def invert(
     """
     from molscatter.progress import progress_bar
     from molscatter.reports import pictures
-    from molscatter.steps.invert import VOXEL, invert_density, invert_geometry
+    from molscatter.steps.invert import VOXEL, check_size, invert_density, invert_geometry
     from molscatter.tables import write_csv
 
+    if density and (random or preset != "readout"):
+        raise MolscatterError("--density always starts from noise, and takes no preset")
     pictures.check_picture_path(out)
     molecules, rows, figure = sample_of(files, smiles, count, seed), [], None
+    for molecule in molecules:
+        check_size(molecule, density)
     with progress_bar("inverting", len(molecules)) as advance:
         for molecule in molecules:
             if density:

@@ -4,7 +4,13 @@ from typing import Annotated
 
 import typer
 
-from molscatter.cli.inputs import SOME_REJECTED, FilesArgument, LengthUnitOption, SmilesOption
+from molscatter.cli.inputs import (
+    SOME_REJECTED,
+    EnergyUnitOption,
+    FilesArgument,
+    LengthUnitOption,
+    SmilesOption,
+)
 from molscatter.cli.options import DEFAULT_SPACING, SpacingOption
 from molscatter.errors import MolscatterError
 
@@ -14,6 +20,7 @@ def predict(
     files: FilesArgument = None,
     smiles: SmilesOption = None,
     length_unit: LengthUnitOption = None,
+    energy_unit: EnergyUnitOption = None,
     cube: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Write the learned densities here, as cube files."),
@@ -25,14 +32,16 @@ def predict(
     Exits with 3 if some records got no prediction, and with 1 if none did.
     """
     from molscatter import load_model
+    from molscatter.chem.dft.sampled import with_fitted_densities
     from molscatter.chem.readers import Remarks, Units, read_records
     from molscatter.models.model import Model
     from molscatter.steps.predict import Row, predict
     from molscatter.tables import write_csv
 
-    units = Units.declared(length=length_unit)
-    records, remarks = read_records(files or (), smiles or (), units), Remarks()
-    loaded = load_model(model)
+    units = Units.declared(energy_unit or (), length_unit)
+    # Only its density tells a cube's charge.
+    records = with_fitted_densities(read_records(files or (), smiles or (), units))
+    loaded, remarks = load_model(model), Remarks()
     if cube:
         from molscatter.steps.cubes import CubeRow, predict_cubes
 

@@ -25,7 +25,7 @@ def stability(
     from molscatter.features.presets import find_preset
     from molscatter.progress import progress_bar
     from molscatter.reports import pictures
-    from molscatter.studies.stability import SIZES, ratios
+    from molscatter.studies.stability import FREQUENCIES, SIZES, modulus_ratios, ratios
     from molscatter.tables import print_table
 
     pictures.check_picture_path(out)
@@ -33,9 +33,10 @@ def stability(
     molecules, found = sample_of(files, smiles, count, seed), {}
     with progress_bar("deforming", len(descriptors)) as advance:
         for name, descriptor in descriptors.items():
-            for band, table in ratios(descriptor, molecules, seed).items():
-                found[name if band == "all" else f"{name}, finest octave"] = table
+            found[name] = ratios(descriptor, molecules, seed)
             advance(1)
+    for frequency in FREQUENCIES if "fourier" in descriptors else ():
+        found[f"Fourier modulus at {frequency:g}/Å"] = modulus_ratios(frequency, molecules, seed)
     print(
         f"relative change over the deformation's size: worst (median) of {len(molecules)} molecules"
     )

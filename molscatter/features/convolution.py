@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from molscatter.features.caching import kept
 from molscatter.features.grid import Axis, Grid, rule, stacked
 from molscatter.features.reductions import modulus
 from molscatter.features.wavelets import amplitude, gaussian_monomials, harmonics
@@ -112,7 +112,7 @@ class _Factors(NamedTuple):
     """(source, modes): what each mode stands for."""
 
 
-@lru_cache(4096)
+@kept
 def _factors(path: _Path) -> _Factors:
     (nodes, weights), targets = rule(path.source), rule(path.target)[0]
     filters = gaussian_monomials(targets[:, None] - nodes, path.scale, path.max_degree) * weights

@@ -6,11 +6,13 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import torch
+
+from molscatter.errors import MolscatterError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -51,6 +53,8 @@ def across_processes(
             theirs = pool.map(_do, others, chunksize=WORTH_A_PROCESS // 2)
             own = iter([first, *map(work, jobs[count::count])])
             yield from (next(theirs if place % count else own) for place in range(len(jobs)))
+        except BrokenExecutor:
+            raise MolscatterError("a worker process died, perhaps for lack of memory") from None
         finally:
             pool.shutdown(cancel_futures=True)
 

@@ -15,7 +15,7 @@ from molscatter.features.batch import Batch
 from molscatter.features.descriptor import Descriptor, Labels, label_table
 from molscatter.geometry import Structure
 
-BOHR = 0.529177  # Å
+BOHR = 0.529177  # Å; the engine does not import ASE
 MAX_SIZE = 100
 
 

@@ -1,12 +1,12 @@
 """The wavelet modulus U_l = √Σ_m (ρ ∗ ψ_lm)² of a sum of Gaussians, by matrix products."""
 
 from collections.abc import Iterator
-from functools import cache
 from math import hypot
 
 import torch
 from torch import Tensor
 
+from molscatter.features.caching import kept
 from molscatter.features.reductions import modulus_of_products
 from molscatter.features.wavelets import amplitude, gaussian_monomials, harmonics
 
@@ -44,7 +44,7 @@ def moduli_of_gaussians(
         yield modulus_of_products(lines[:, z_powers].flatten(1, 2).mT, planes, sizes).view(shape)
 
 
-@cache
+@kept
 def _plane_table(l: int) -> tuple[list[int], Tensor, list[int]]:
     """Each harmonic as Σ_terms z^c × (polynomial in x and y).
 

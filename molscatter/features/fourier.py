@@ -1,7 +1,6 @@
 """Fourier-modulus invariants: a baseline that is invariant, but not stable to deformation."""
 
 from dataclasses import dataclass
-from functools import cache
 from itertools import product
 from math import inf, pi
 from typing import ClassVar
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from molscatter.errors import MolscatterError
 from molscatter.features.batch import Batch
+from molscatter.features.caching import kept
 from molscatter.features.channels import SHELL_CHANNELS, shell_gaussians
 from molscatter.features.descriptor import Descriptor, Labels, label_table
 from molscatter.features.grid import align
@@ -58,7 +58,7 @@ class Fourier(Descriptor):
         return torch.stack(rows)
 
 
-@cache
+@kept
 def _directions(count: int) -> Tensor:
     """(3, 4 × count): an even cover of a hemisphere, which no change of an axis's sign alters."""
     index = torch.arange(count, dtype=torch.float64) + 0.5

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, reduce
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from molscatter.features.caching import kept
 from molscatter.features.reductions import power_sums
 
 # In widths τ of the field to be integrated, counted from the outermost atom along an axis:
@@ -49,7 +50,7 @@ class Pixels(NamedTuple):
         return torch.ones(self.size, dtype=torch.float64)
 
 
-@lru_cache(4096)
+@kept
 def rule(axis: Axis | Pixels) -> Tensor:
     """(2, nodes): the nodes and their weights."""
     if isinstance(axis, Pixels):

@@ -5,7 +5,6 @@ terms separate in x and y, so a convolution is two small matrix products.
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import combinations
 from math import exp, hypot, pi
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from molscatter.features.caching import kept
 from molscatter.features.convolution import TOLERANCE, factorise
 from molscatter.features.grid import Axis, Grid, Pixels, rule
 from molscatter.features.reductions import modulus, power_sums
@@ -92,7 +92,7 @@ def _moduli(
     return found.unflatten(2, (len(images), -1)).transpose(1, 2).flatten(0, 1)
 
 
-@lru_cache(4096)
+@kept
 def _factors(
     source: Axis | Pixels, target: Axis, scale: float, count: int, axis: int
 ) -> tuple[Tensor, ...]:

@@ -1,7 +1,6 @@
 """A `Density` on a grid, blurred just enough for the grid to hold all its electrons."""
 
 from dataclasses import dataclass
-from functools import cache
 from itertools import product
 from math import prod
 
@@ -12,6 +11,7 @@ from torch import Tensor
 
 from molscatter.density import MAX_DEGREE, TERMS, WIDTHS, Density
 from molscatter.errors import MolscatterError
+from molscatter.features.caching import kept
 from molscatter.features.wavelets import evaluate_harmonics, gaussian_monomials, harmonics
 
 BLUR = 0.75  # in grid steps; a point charge then sums to within 1e-4 of itself, wherever it lies
@@ -115,7 +115,7 @@ def _by_width(coefficients: Tensor) -> Tensor:
     return table.unflatten(-1, (-1, HARMONICS))
 
 
-@cache
+@kept
 def _monomials() -> Tensor:
     """(lm, powers of z × of x × of y)."""
     degrees = range(MAX_DEGREE + 1)

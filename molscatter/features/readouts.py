@@ -74,7 +74,7 @@ class Readouts(Descriptor):
                 f"{elements} elements make too many summed read-outs; use --model kernel or neural"
             )
         around, fields = self.read(batch)
-        chosen = fields @ self._choice.to(fields)
+        chosen = fields @ fields.new_tensor(self._choice)
         plain, coarse, merged = chosen.tensor_split([elements * len(_PAIR_SCALES), -1], dim=2)
         triples = _outer(coarse[:, 0], scalar_products(coarse))
 
@@ -90,14 +90,14 @@ class Readouts(Descriptor):
         return torch.cat(sums, dim=1).view(around.molecules, -1)
 
     @cached_property
-    def _choice(self) -> Tensor:
+    def _choice(self) -> np.ndarray:
         """It takes the element fields to those of the pairs, of the triples, and of order 2."""
         valence = (electron_counts(np.array(self.elements))["valence"] - 4) / 2
         merged, scales = np.column_stack([1 + 0 * valence, valence]), np.eye(len(self.scales))
         channels = np.eye(len(valence)), merged, merged[:, :1]
         places = _PAIR_SCALES, _TRIPLE_SCALES, [_MODULUS_SCALE]
         blocks = [np.kron(c, scales[:, p]) for c, p in zip(channels, places, strict=True)]
-        return torch.from_numpy(np.hstack(blocks))
+        return np.hstack(blocks)
 
     def labels(self) -> Labels:
         names, degrees = symbols(self.elements), range(self.L + 1)

@@ -1,7 +1,6 @@
 """Solid-harmonic scattering of any periodic volumes, with Kymatio's arguments and result."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import product
 from math import pi, sqrt
 
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from molscatter.errors import MolscatterError
+from molscatter.features.caching import kept
 from molscatter.features.convolution import Wavelets, factorise
 from molscatter.features.cores import across_threads
 from molscatter.features.reductions import power_sums
@@ -60,7 +60,7 @@ class HarmonicScattering3D(nn.Module):
                 f"expected real volumes that end in the shape {self.shape}, "
                 f"not {volumes.dtype} of shape {tuple(volumes.shape)}"
             )
-        flat = volumes.reshape(-1, *self.shape)
+        flat = volumes.reshape(-1, *self.shape).contiguous()
         flat = flat if flat.dtype == torch.float64 else flat.float()
         banks = [self._bank(self.sigma_0 * 2**j, flat) for j in range(self.J + 1)]
         ones = flat.new_ones(1, self.shape[0] * self.shape[1] * self.shape[2])
@@ -106,7 +106,7 @@ class HarmonicScattering3D(nn.Module):
         )
 
 
-@lru_cache(64)
+@kept
 def _periodic(size: int, scale: float, L: int, tolerance: float) -> tuple[Tensor | None, Tensor]:
     """One axis's factors of the wavelets. A filter that passes most modes is left whole.
 

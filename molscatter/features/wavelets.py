@@ -6,18 +6,19 @@ convolution with a Gaussian of width σ is (s/τ)^l P_lm(x/τ) G_τ(x), with τ�
 """
 
 from collections import defaultdict
-from functools import cache
 from itertools import product
 from math import comb, factorial, pi, prod, sqrt
 
 import torch
 from torch import Tensor
 
+from molscatter.features.caching import kept
+
 Polynomial = dict[tuple[int, int, int], float]
 """The coefficient of x^a y^b z^c, keyed by (a, b, c)."""
 
 
-@cache
+@kept
 def harmonics(l: int) -> tuple[Polynomial, ...]:
     """The 2l + 1 solid harmonics of degree l, scaled so that their squares sum to r^2l."""
     return tuple(_harmonic(l, m) for m in range(-l, l + 1))
@@ -57,7 +58,7 @@ def evaluate_harmonics(vectors: Tensor, max_degree: int) -> Tensor:
     )
 
 
-@cache
+@kept
 def _monomial_table(max_degree: int) -> tuple[list[tuple[int, int, int]], Tensor]:
     polynomials = [harmonic for l in range(max_degree + 1) for harmonic in harmonics(l)]
     monomials = sorted({monomial for polynomial in polynomials for monomial in polynomial})

@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 
-from molscatter.chem.dft.properties import UNITS
 from molscatter.chem.generation.space import Space
 from molscatter.chem.readers import Units
 from molscatter.features.density_integrals import DensityIntegrals
@@ -81,10 +80,8 @@ def _featurize(store: Store, preset: str) -> None:
 def _fit(store: Store, target: str, entry: Train, ids: ArrayLike | None = None) -> Run:
     """A model of part of the data is a candidate: it is neither made current nor saved."""
     out = entry.out if ids is None else None
-    cheap = entry.cheap_method if target.partition("@")[0] in UNITS else None
-    delta = store.label_name(cheap, target.partition("@")[0]) if cheap else entry.delta
     choice = entry.preset, entry.model, entry.folds
-    run = train(store, target, *choice, out, ids, promote=ids is None, delta=delta)
+    run = train(store, target, *choice, out, ids, promote=ids is None, delta=entry.base(store))
     tell(describe_run(run))
     return run
 

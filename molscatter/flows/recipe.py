@@ -99,9 +99,16 @@ class Train(Table):
 
     @property
     def cheap_method(self) -> Method | None:
-        """Where `delta` is written as `xc/basis`."""
+        """Where `delta` is written as `xc/basis`, and DFT gives the target."""
         xc, _, basis = (self.delta or "").partition("/")
-        return Method(xc, basis) if basis and "@" not in xc else None
+        return Method(xc, basis) if basis and "@" not in xc and self.column in UNITS else None
+
+    @property
+    def column(self) -> str:
+        return self.target.partition("@")[0]
+
+    def base(self, store: Store) -> str | None:
+        return store.label_name(cheap, self.column) if (cheap := self.cheap_method) else self.delta
 
 
 class Active(Table):
@@ -191,7 +198,8 @@ class Recipe(Table):
         wanted = {self.method: self.label.density}
         for entry in self.train:
             method = entry.cheap_method or self.method
-            needs_density = entry.preset == "scf" or entry.target == DENSITY
+            needs_density = entry.preset == "scf" or entry.column == DENSITY
+            needs_density |= bool(entry.cheap_method and not entry.preset and not entry.model)
             wanted[method] = wanted.get(method, False) or needs_density
         changes = [
             asdict(method)

@@ -89,7 +89,7 @@ class DensityLayer(Residual):
         weights = self.lattice.spacing**3 / (total.abs() + VACUUM)
 
         def apply(v: Tensor) -> Tensor:
-            (shares,) = shares_of((v * weights).float())
+            (shares,) = shares_of((v.cpu() * weights).float())
             return sample(positions, _change(self.promolecule, self.psi, shares)).to(v)
 
         return apply

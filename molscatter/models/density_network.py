@@ -1,6 +1,5 @@
 """How each atom redistributes its electrons: the kernel of the density operator."""
 
-from functools import cache
 from math import pi
 
 import numpy as np
@@ -10,6 +9,7 @@ from torch.nn.functional import layer_norm, silu
 
 from molscatter.density import MAX_DEGREE, SPHERICAL, TERMS, WIDTHS, bonding_terms
 from molscatter.features.batch import Batch
+from molscatter.features.caching import kept
 from molscatter.features.readouts import Readouts
 from molscatter.features.reductions import by_degree
 from molscatter.features.surroundings import Surroundings
@@ -101,7 +101,7 @@ def _radial(table: np.ndarray) -> Tensor:
     return x**l * torch.exp(-x.square() / 2) / (2 * pi * widths**2) ** 1.5 / (2 * l + 1).sqrt()
 
 
-@cache
+@kept
 def _profiles() -> Tensor:
     """(terms, radii × lm)."""
     return (_radial(TERMS)[..., None] * nn.functional.one_hot(_LM_OF)[:, None]).flatten(1)

@@ -14,6 +14,7 @@ from molscatter.models.arrays import Floats
 from molscatter.models.baseline import state_of
 from molscatter.models.density_model import DensityModel
 from molscatter.molecule import UNSTATED, Molecule
+from molscatter.units import IN_EV_FOR_ASE, KCAL_PER_EV
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class Preparation:
     operator: DensityModel | None = None
     base: str = ""
     """The property, as `column@source`, that the regressor corrects."""
+    column: str = ""
+    """Its plain name, where an input may give it by that: never a name that the target has too."""
+    unit: str = ""
     method: Method | None = None
     """It computes the SCF density; and the base too, if `references` are given."""
     references: dict[str, float] = field(default_factory=dict)
@@ -67,13 +71,11 @@ class Preparation:
 
     def _base_of(self, molecule: Structure) -> float:
         values = getattr(molecule, "properties", {})
-        # Under its plain name, a file could as well hold the expensive value as the cheap one.
-        plain = np.nan if self.references else values.get(self.base.rpartition("@")[0], np.nan)
-        return values.get(self.base, plain)
+        return values.get(self.base, values.get(self.column, np.nan))
 
     def _lacks(self, molecule: Molecule) -> str:
         if self.base and np.isnan(self._base_of(molecule)):
-            return f"value of {self.base.rpartition('@')[0]}"
+            return f"value of {self.column or self.base}"
         return "electron density" if self.density and not molecule.density else ""
 
     def _calculated(self, molecules: list[Molecule]) -> list[Molecule | MolscatterError]:
@@ -105,11 +107,13 @@ def _as_molecule(structure: Structure) -> Molecule:
     if isinstance(structure, Molecule):
         return replace(structure)  # a copy, so that a repeated one is a key of its own
     info = getattr(structure, "info", {})
+    given = info | getattr(getattr(structure, "calc", None), "results", {})
+    values = {k: float(v) for k, v in given.items() if isinstance(v, int | float | np.number)}
     return Molecule(
         np.asarray(structure.numbers),
         structure.positions,
         state_of(structure)[0],
         int(info.get("multiplicity", UNSTATED)),
-        properties={k: float(v) for k, v in info.items() if isinstance(v, int | float | np.number)},
+        properties={k: v * KCAL_PER_EV if k in IN_EV_FOR_ASE else v for k, v in values.items()},
         density=density_of(structure),
     )

@@ -81,11 +81,8 @@ def _parts(model: Model) -> tuple[Header, Arrays]:
     arrays = _within("regressor.", learned.state) | _within("sketch.", vars(uncertainty.sketch))
     arrays |= _within("atom.", needs.atoms) | {"whitening": uncertainty.whitening}
     if needs:
-        header["needs"] = {
-            "density": needs.density,
-            "base": needs.base,
-            "references": needs.references,
-        }
+        plain = ("density", "base", "column", "unit", "references")
+        header["needs"] = {name: getattr(needs, name) for name in plain}
         header["method"] = needs.method and asdict(needs.method)
     if needs.operator:
         header["operator"], inner = _operator_parts(needs.operator)

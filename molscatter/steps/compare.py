@@ -1,9 +1,14 @@
 """Several presets and models, measured on the same folds."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from molscatter.errors import MolscatterError
+from molscatter.steps.preparing import resolve_base
+from molscatter.steps.runs import evaluation_of
 from molscatter.steps.train import check_choice, train
 from molscatter.steps.train_density import is_density
 from molscatter.storage.records import Run
@@ -31,8 +36,12 @@ def compare(
     choices = [[part or None for part in f"{text}::".split(":")[:3]] for text in candidates]
     for preset, model, delta in choices:
         check_choice(preset, model, target=target, delta=delta)
-    runs = [train(store, target, p, m, folds, promote=False, delta=d) for p, m, d in choices]
-    return rows_of(runs)
+    known, ids = store.require_molecules().resolve(target), None
+    if bases := [base for *_, delta in choices if (base := resolve_base(store, known, delta))]:
+        ids = reduce(np.intersect1d, (store.values(base.qualified)[0] for base in bases))
+    return rows_of(
+        [train(store, target, p, m, folds, ids=ids, promote=False, delta=d) for p, m, d in choices]
+    )
 
 
 def latest_comparison(runs: Sequence[Run]) -> list[Row]:
@@ -44,20 +53,31 @@ def latest_comparison(runs: Sequence[Run]) -> list[Row]:
 
 
 def rows_of(runs: Sequence[Run]) -> list[Row]:
-    """One for each preset, model and base, from its last run."""
-    rows = {}
-    for record in (run.record for run in runs):
-        base, (curves,) = record["request"].get("delta"), record["curves"]
-        name = f"{record['preset']}:{record['model']}" + (
-            f" on {base.rpartition('@')[2]}" if base else ""
-        )
-        rows[name] = {
+    """One for each preset, model and base, from its last run, on the molecules that all tested."""
+    named = {_name(run): (run.record, found) for run in runs if (found := evaluation_of(run))}
+    shared = reduce(np.intersect1d, (found.ids for _, found in named.values()))
+    return [
+        {
             "name": name,
-            **{key: record["scores"][key] for key in ("mae", "rmse")},
-            **{key: record.get(key) for key in ("unit", "terms", "tested", "seconds_to_predict")},
-            **{key: curves[key] for key in ("learning_curve", "terms_curve")},
+            "mae": float(np.abs(errors).mean()),
+            "rmse": float(np.sqrt(np.mean(errors**2))),
+            "tested": len(errors),
+            **{key: record.get(key) for key in ("unit", "terms", "seconds_to_predict")},
+            **{key: getattr(found, key) for key in ("learning_curve", "terms_curve")},
         }
-    return list(rows.values())
+        for name, (record, found) in named.items()
+        if len(errors := found.errors[np.isin(found.ids, shared)])
+    ]
+
+
+def _name(run: Run) -> str:
+    base = run.record["request"].get("delta") or ""
+    parts = (
+        run.record["preset"],
+        run.record["model"],
+        base.removeprefix(run.target.partition("@")[0] + "@"),
+    )
+    return ":".join(filter(None, parts))
 
 
 def picture(rows: Sequence[Row]) -> "Figure":

@@ -11,8 +11,8 @@ from ase.io import cube
 from ase.units import Bohr
 
 from molscatter.chem.readers import Record, Remarks
-from molscatter.density import Density
-from molscatter.errors import MolscatterError
+from molscatter.density import KINDS, Density
+from molscatter.errors import MolscatterError, unknown
 from molscatter.features.rasterizing import BLUR, check_spacing, rasterize
 from molscatter.files import replacing
 from molscatter.models.density_model import DensityModel
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from molscatter.storage.store import Store
 
 MARK = "molscatter:"
+LEARNED = "learned"  # a total density, marked so that it is never imported as a reference
 
 
 class CubeRow(NamedTuple):
@@ -43,25 +44,32 @@ def write_cube(
         raise MolscatterError(
             f"{path} exists and is not a cube of molscatter's; choose another name"
         )
-    values, lattice = rasterize(density, kind, spacing)
+    values, lattice = rasterize(density, "total" if kind == LEARNED else kind, spacing)
     atoms = Atoms(density.numbers, density.positions, cell=spacing * np.array(lattice.shape))
     comment = f"{MARK} {kind} density in e/bohr^3, blurred by {BLUR * spacing:.6f} angstrom"
     with replacing(path) as draft, draft.open("w") as file:
         cube.write_cube(file, atoms, values * Bohr**3, lattice.origin, comment)
 
 
-def stored_density(store: "Store", name: str | None, source: str | None) -> Density:
-    """Of the molecule with that name; without a name, of the only one that has a density."""
+def stored_density(
+    store: "Store", name: str | None, source: str | None, kind: str = "total"
+) -> Density:
+    """Of the molecule with that name or id; with neither, of the only one that has a density."""
     from molscatter.storage.densities import density_source, read_densities, with_density
 
     ids = with_density(store, code := density_source(store.require_molecules(), source))
+    if kind not in KINDS:
+        raise unknown("density", kind, KINDS)
+    if kind == "spin" and store.sources()[code]["kind"] != "dft":
+        raise MolscatterError("a density from a cube file has no spin density")
     names = store.column("name", ids)
-    if len(found := ids if name is None else ids[names == name]) != 1:
-        which = f"are named {name!r}" if name else "are in the store"
-        raise MolscatterError(
-            f"{len(found)} molecules with a density {which}; "
-            f"name exactly one with --molecule, such as {names[0]!r}"
-        )
+    found = ids if name is None else ids[(names == name) | (ids.astype(str) == name)]
+    if name and len(found) > 1:
+        listed = ", ".join(map(str, found[:10]))
+        raise MolscatterError(f"{len(found)} molecules are named {name!r}; give one's id: {listed}")
+    if len(found) != 1:
+        cause = f"no molecule named {name!r} has a density" if name else "several have a density"
+        raise MolscatterError(f"{cause}; name one with --molecule, such as {names[0]!r}")
     return next(read_densities(store, code, found))
 
 
@@ -77,7 +85,7 @@ def predict_cubes(
             (density,) = model.predict([record.molecule])
             folder.mkdir(parents=True, exist_ok=True)
             path = folder / f"{place}-{re.sub(r'[^A-Za-z0-9_-]+', '_', record.name)[:60]}.cube"
-            write_cube(density, path, "total", spacing)
+            write_cube(density, path, LEARNED, spacing)
         except MolscatterError as error:
             remarks.reject(record, str(error))
             yield CubeRow(record.name, error=str(error))

@@ -40,6 +40,14 @@ class InvertedDensity(NamedTuple):
     mismatch: float
 
 
+def check_size(molecule: Molecule, density: bool) -> None:
+    with naming(molecule):
+        if (atoms := len(molecule.numbers)) > MAX_ATOMS:
+            raise MolscatterError(f"it has {atoms} atoms; inversion takes {MAX_ATOMS}")
+        if density and (voxels := np.prod(_voxels(molecule)[1])) > MAX_VOXELS:
+            raise MolscatterError(f"it needs {voxels} voxels; inversion takes {MAX_VOXELS}")
+
+
 def invert_geometry(
     molecule: Molecule, preset: str, displacement: float | None, attempts: int, seed: int
 ) -> Inverted:
@@ -49,8 +57,6 @@ def invert_geometry(
     if not descriptor.has_gradient:
         raise MolscatterError(f"the preset {preset!r} has no gradient to descend; try 'readout'")
     with naming(molecule):
-        if len(numbers) > MAX_ATOMS:
-            raise MolscatterError(f"it has {len(numbers)} atoms; inversion takes {MAX_ATOMS}")
         descriptor.check(molecule)
     noise = random.normal(size=molecule.positions.shape)
     cloud = 0.5 * len(numbers) ** (1 / 3) * noise
@@ -65,13 +71,7 @@ def invert_geometry(
 
 def invert_density(molecule: Molecule, seed: int) -> InvertedDensity:
     """Of its valence electrons as Gaussians, with every voxel free."""
-    centres = align(torch.tensor(molecule.positions)) / VOXEL
-    shape = (2 * (centres.amax(dim=0).int() + 6)).tolist()
-    with naming(molecule):
-        if np.prod(shape) > MAX_VOXELS:
-            raise MolscatterError(
-                f"its density needs {np.prod(shape)} voxels; inversion takes {MAX_VOXELS}"
-            )
+    centres, shape = _voxels(molecule)
     offsets = (torch.arange(n) - n // 2 - x[:, None] for n, x in zip(shape, centres.T, strict=True))
     weights = torch.from_numpy(electron_counts(molecule.numbers)["valence"]).double()
     factors = [gaussian_monomials(axis, 1.0, 0)[0] for axis in offsets]
@@ -84,6 +84,12 @@ def invert_density(molecule: Molecule, seed: int) -> InvertedDensity:
     best = min((_shifted(m, original) for m in mirrors), key=lambda m: np.abs(m - original).sum())
     error = float(np.abs(best - original).sum() / original.sum())
     return InvertedDensity(original / VOXEL**3, best / VOXEL**3, error, found.mismatch)
+
+
+def _voxels(molecule: Molecule) -> tuple[torch.Tensor, list[int]]:
+    """The atoms' places, from the middle, and the shape of a box around them."""
+    centres = align(torch.tensor(molecule.positions)) / VOXEL
+    return centres, (2 * (centres.amax(dim=0).int() + 6)).tolist()
 
 
 def _shifted(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from molscatter.errors import MolscatterError
 if TYPE_CHECKING:
     from molscatter.models.density_model import DensityModel
     from molscatter.models.model import Model
+    from molscatter.models.preparation import Preparation
 
 BATCH_ATOMS = 20_000
 
@@ -27,10 +28,6 @@ class Row(NamedTuple):
 
 def predict(model: "Model", records: Iterable[Record], remarks: Remarks) -> Iterator[Row]:
     """The rows in the records' order. One that gets no prediction has its cause in `error`."""
-    if model.preparation.density == "scf" and not model.preparation.method:
-        from molscatter.chem.dft.sampled import with_fitted_densities
-
-        records = with_fitted_densities(records)
     for batch in _batches(admitted(model, record) for record in records):
         if model.preparation:
             batch = _completed(model, batch)
@@ -57,13 +54,27 @@ def predict(model: "Model", records: Iterable[Record], remarks: Remarks) -> Iter
 
 def _completed(model: "Model", batch: list[Record]) -> list[Record]:
     """So that a calculation that fails costs one row."""
-    results = iter(model.preparation.completed([r.molecule for r in batch if r.molecule]))
+    needs = model.preparation
+    batch = [_with_usable_inputs(needs, record) for record in batch]
+    results = iter(needs.completed([r.molecule for r in batch if r.molecule]))
     return [
         replace(record, molecule=None, error=str(result))
         if isinstance(result := record.molecule and next(results), MolscatterError)
         else replace(record, molecule=result)
         for record in batch
     ]
+
+
+def _with_usable_inputs(needs: "Preparation", record: Record) -> Record:
+    if record.molecule is None:
+        return record
+    for name in {needs.base, needs.column}.intersection(record.molecule.properties):
+        if needs.unit == "kcal/mol" and name not in record.units:
+            cause = f"the unit of {name} is unknown; declare it with --energy-unit, as for `add`"
+            return replace(record, molecule=None, error=cause)
+    if needs.method:  # a cube's density is by another method than the model's
+        return replace(record, molecule=replace(record.molecule, density=None))
+    return record
 
 
 def admitted(model: "Model | DensityModel", record: Record) -> Record:

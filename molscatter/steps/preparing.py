@@ -11,6 +11,7 @@ from molscatter.density import DENSITY
 from molscatter.errors import MolscatterError
 from molscatter.features.density_integrals import DensityIntegrals
 from molscatter.features.descriptor import Descriptor
+from molscatter.features.presets import DEFAULT_PRESET
 from molscatter.models.arrays import Rows
 from molscatter.models.preparation import Preparation
 from molscatter.models.saved import load_model
@@ -18,10 +19,12 @@ from molscatter.molecule import Molecule, naming
 from molscatter.progress import say
 from molscatter.steps.label import free_atoms
 from molscatter.steps.train_density import is_density
-from molscatter.storage.densities import TABLE, density_source, read_densities
+from molscatter.storage.densities import TABLE, density_source, read_densities, with_density
 from molscatter.storage.records import Property, Run
 from molscatter.storage.snapshot import Ids
 from molscatter.storage.store import Store
+
+SMALL_SET = 1000  # molecules; the kernel on read-outs gains more from further ones
 
 
 def resolve_base(store: Store, target: Property, delta: str | None) -> Property | None:
@@ -35,6 +38,18 @@ def resolve_base(store: Store, target: Property, delta: str | None) -> Property 
     if base.unit and target.unit and base.unit != target.unit:
         raise MolscatterError(f"{base.name} is in {base.unit}, and {target.name} in {target.unit}")
     return base
+
+
+def default_preset(store: Store, base: Property | None, model: str | None, ids: Ids) -> str:
+    """A cheap method's density comes free with its value, and on a small set it is worth having."""
+    method = base and len(base.sources) == 1 and method_of(store, base.sources[0])
+    if method and not model and len(ids) <= SMALL_SET:
+        return (
+            "scf"
+            if np.isin(ids, with_density(store, store.source_of(method))).all()
+            else DEFAULT_PRESET
+        )
+    return DEFAULT_PRESET
 
 
 def with_origin(
@@ -64,13 +79,21 @@ def with_origin(
     return replace(descriptor, origin=store.sources()[code]["name"])
 
 
-def preparation_for(
-    store: Store, descriptor: Descriptor, base: Property | None = None
-) -> Preparation:
-    needs = Preparation(base=base.qualified if base else "")
-    if base and len(base.sources) == 1 and (method := method_of(store, base.sources[0])):
+def _base_preparation(store: Store, base: Property, target: Property) -> Preparation:
+    if len(base.sources) == 1 and (method := method_of(store, base.sources[0])):
         energies = {s: atom["energy"] for s, atom in store.atom_references(method).items()}
-        needs = replace(needs, method=method, references=energies)
+        return Preparation(base=base.qualified, method=method, references=energies)
+    column = base.column if base.column != target.column else ""
+    return Preparation(base=base.qualified, column=column, unit=base.unit)
+
+
+def preparation_for(
+    store: Store,
+    descriptor: Descriptor,
+    base: Property | None = None,
+    target: Property | None = None,
+) -> Preparation:
+    needs = _base_preparation(store, base, target) if base and target else Preparation()
     if not isinstance(descriptor, DensityIntegrals):
         return needs
     needs = replace(needs, density=descriptor.density)

@@ -78,7 +78,7 @@ def _train_regressor(store: Store, request: dict[str, Any], ids: ArrayLike | Non
 
     sizes = [len(molecule.numbers) for molecule in molecules]
     elements = np.unique(np.concatenate([molecule.numbers for molecule in molecules])).tolist()
-    preset = request["preset"] or DEFAULT_PRESET
+    preset = request["preset"] or preparing.default_preset(store, base, request["model"], used)
     descriptor = find_preset(preset).for_data(elements, max(sizes))
     descriptor = preparing.with_origin(store, descriptor, elements, base, known)
     tests = preparing.unseen_by_operator(store, descriptor, groups, tests)
@@ -105,7 +105,7 @@ def _train_regressor(store: Store, request: dict[str, Any], ids: ArrayLike | Non
         Target(known.name, unit, extensive),
         *(preset, descriptor, model, molecules, values, groups, features),
         [forces.get(molecule.id) for molecule in molecules] if forces else [],
-        preparing.preparation_for(store, descriptor, base),
+        preparing.preparation_for(store, descriptor, base, known),
     )
     record |= {"request": request, "unit": unit, "n": len(used), "folds": len(tests)}
     arrays = {"ids": used} | ({} if ids is None else {"requested_ids": np.asarray(ids)})

@@ -25,10 +25,13 @@ def load_densities(path: str | Path = "store", source: str | None = None) -> dic
 
 
 def density_source(store: Store, name: str | None = None) -> int:
-    """The code of the source with that name, or of the only one that has densities."""
+    """The code of the source with that name, or of the only method, or file, with densities."""
     known = {name: code for code, name in sources_with(store.snapshot().state, TABLE).items()}
     if not known:
         raise MolscatterError("the store has no densities; run `molscatter label --density`")
+    sources = store.snapshot().state["sources"]
+    if name is None and len(own := [c for c in known.values() if sources[c]["kind"] == "dft"]) == 1:
+        return own[0]
     if name is None and len(known) > 1:
         raise MolscatterError(
             f"the densities come from several sources; name one of {', '.join(known)}"

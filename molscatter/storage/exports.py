@@ -22,7 +22,7 @@ from molscatter.units import IN_EV_FOR_ASE, KCAL_PER_EV
 BATCH = 5000
 CSV_FIELDS = ["name", "formula"]
 XYZ_FIELDS = ["name", "smiles", "geometry", "charge", "multiplicity", "Properties", "pbc"]
-XYZ_MARK = "length_unit=angstrom exported_by=molscatter"
+XYZ_MARK = "exported_by=molscatter"
 Advance = Callable[[int], None]
 
 
@@ -83,8 +83,10 @@ def _frame(molecule: Molecule, values: dict[str, float], forces: dict[str, Any])
     fields += [f"geometry={_quoted(molecule.geometry)}", f"charge={molecule.charge}"]
     fields += [f"multiplicity={molecule.multiplicity}"] if molecule.multiplicity != UNSTATED else []
     for name, value in values.items():
-        value = value / KCAL_PER_EV if name.lower() in IN_EV_FOR_ASE else value
+        value = value / KCAL_PER_EV if name in IN_EV_FOR_ASE else value
         fields.append(f"{name if re.fullmatch(r'[A-Za-z0-9_-]+', name) else _quoted(name)}={value}")
+    in_ev = [f"{name}=eV" for name in (*IN_EV_FOR_ASE, *forces) if name in values | forces]
+    fields += ["length_unit=angstrom", f"energy_unit={_quoted(' '.join(['kcal/mol', *in_ev]))}"]
     table = np.hstack([molecule.positions, *(own / KCAL_PER_EV for own in forces.values())])
     line = "%-2s" + " %15.8f" * 3 + " %r" * (3 * len(forces)) + "\n"
     atoms = zip(molecule.numbers.tolist(), table.tolist(), strict=True)

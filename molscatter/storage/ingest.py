@@ -19,6 +19,7 @@ from molscatter.storage.transaction import Transaction, now
 
 BATCH_ATOMS = 2**18
 SAME_VALUE = 1e-9  # relative
+SAME_TERM = 1e-3  # electrons; a density is fitted anew each time that it is read
 
 
 def text(strings: Iterable[str]) -> NDArray[np.str_]:
@@ -156,6 +157,7 @@ class Import:
             self.informative |= any(m.density for m in valued)
             if not novel:
                 self._compare(valued)
+                self._compare_densities([m for m in valued if m.density], self.source)
 
     def finish(self) -> Added:
         # A copy of a file, or an export, must not become a rival source of the same values.
@@ -209,6 +211,16 @@ class Import:
                 }
                 pairs = {s: _furthest_apart(array, offered) for s, array in stored.items()}
                 self._judge(molecule.name, "forces", pairs)
+
+    def _compare_densities(self, molecules: list[Molecule], source: int) -> None:
+        rows = self.draft.find("densities", [m.id for m in molecules], source)
+        for molecule, stored in zip(
+            molecules, self.draft.take_atoms("densities", "bonding", rows), strict=True
+        ):
+            assert molecule.density
+            pair = _furthest_apart(stored, molecule.density.bonding)
+            if abs(pair[0] - pair[1]) > SAME_TERM:
+                self._judge(molecule.name, "a density term", {source: pair})
 
     def _judge(self, molecule: str, column: str, pairs: dict[int, tuple[float, float]]) -> None:
         """`pairs` holds (stored, offered) by source, after this source took what it lacked."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from ase import units
 from scipy.special import erf
 
 from molscatter.errors import MolscatterError
@@ -18,10 +19,11 @@ from molscatter.features.grid import Grid, align, box_of
 from molscatter.features.integrals import refuse_too_large
 from molscatter.features.wavelets import amplitude
 from molscatter.models.arrays import Floats
+from molscatter.units import KCAL_PER_EV
 
 PER_OCTAVE = 3
 FINEST_PRECISION = 1e-6
-KCAL_PER_MOL = 332.063713  # in e²/Å
+KCAL_PER_MOL = units.Hartree * units.Bohr * KCAL_PER_EV  # in one e²/Å
 
 
 class WaveletSum(NamedTuple):
@@ -43,9 +45,9 @@ def closed_form(positions: Floats, charges: Floats, width: float) -> float:
 
 def wavelet_sum(positions: Floats, charges: Floats, width: float, precision: float) -> WaveletSum:
     """The same energy from the engine's fields, to about that relative precision."""
-    if not FINEST_PRECISION <= precision < 1 or not width > 0:
+    if not FINEST_PRECISION <= precision < 1 or not 0.01 <= width <= 100:
         raise MolscatterError(
-            f"give a precision from {FINEST_PRECISION:g} to 1, and a width above 0"
+            f"give a precision from {FINEST_PRECISION:g} to 1, and a width from 0.01 to 100"
         )
     centres, weights = (
         align(torch.tensor(positions))[None],

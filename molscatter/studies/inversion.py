@@ -13,9 +13,14 @@ from molscatter.features.descriptor import Descriptor
 from molscatter.features.volumes import HarmonicScattering3D
 from molscatter.geometry import Structure
 from molscatter.models.arrays import Floats
-from molscatter.models.slopes import Displaced
 
-MATCHED = 1e-5  # the relative mismatch at which the coefficients count as reached
+# Relative mismatches of the coefficients:
+PROMISING = 1e-2  # after the first steps, below this it is worth the last ones
+REACHED = 1e-4
+MATCHED = 1e-7  # a descent stops about here
+
+FIRST_STEPS, LAST_STEPS = 50, 3000
+SHAKE = 0.25  # Å
 FAINT = 1e-3  # of the largest group; fainter ones would make the landscape rugged
 
 
@@ -27,40 +32,39 @@ class Recovered(NamedTuple):
 
 
 def recover_geometry(
-    descriptor: Descriptor,
-    original: Structure,
-    start: Floats,
-    steps: int = 600,
-    attempts: int = 1,
-    seed: int = 0,
+    descriptor: Descriptor, original: Structure, start: Floats, attempts: int, seed: int = 0
 ) -> Recovered:
     """It uses the original's elements and coefficients, and never its positions.
 
     Coarse scales have fewer local minima, so they are matched first. While the coefficients are not
-    reached, each further attempt shakes the best geometry so far and descends again.
+    reached, further attempts shake the start, or the best geometry so far, and descend again.
     """
     numbers, random = np.asarray(original.numbers, np.int64), np.random.default_rng(seed)
-    cpu, labels = torch.device("cpu"), descriptor.labels()
-    template = Batch.of([Displaced(numbers, start)], cpu)
 
     def features(positions: Tensor) -> Tensor:
-        batch = Batch(numbers, positions, template.sizes, cpu, template.dtype)
-        return descriptor.compute(batch)[0].double()
+        batch = Batch(numbers, positions, [len(numbers)], torch.device("cpu"), torch.float64)
+        return descriptor.compute(batch)[0]
 
-    wanted = features(torch.tensor(original.positions))
-    sizes, scales = _group_sizes(wanted, labels), torch.from_numpy(labels["scale"])
-    bands = [scales >= scale for scale in np.quantile(labels["scale"], [0.5, 0])]
+    wanted, labels = features(torch.tensor(original.positions)), descriptor.labels()
+    sizes = _group_sizes(wanted, labels)
+    scales = np.minimum(labels["scale"], np.where(labels["scale2"] > 0, labels["scale2"], np.inf))
+    finest = scales.min(initial=scales.max(), where=scales > 0)
+    bands = [band for factor in (3, 1.9, 0) if (band := scales >= factor * finest).any()]
 
-    def mismatch(positions: Tensor, band: Tensor) -> Tensor:
-        return ((features(positions) - wanted) / sizes)[band].square().mean()
+    def descend(positions: Tensor, band: NDArray[np.bool_], steps: int) -> float:
+        weights = torch.from_numpy(band / band.sum()) / sizes.square()
+        return _descend(lambda x: (features(x) - wanted).square() @ weights, positions, steps)
 
     best = Recovered(start, np.inf)
     for attempt in range(attempts):
-        positions = torch.tensor(best.values + random.normal(0, 0.3 * bool(attempt), start.shape))
-        for band in bands:
-            least = _descend(lambda x, band=band: mismatch(x, band), positions, steps // len(bands))
+        origin = best.values if attempt % 3 == 2 else start
+        positions = torch.tensor(origin + random.normal(0, SHAKE * (attempt > 1), start.shape))
+        for band in bands[attempt % 2 :] or bands:
+            least = descend(positions, band, FIRST_STEPS)
+        if least < PROMISING:
+            least = descend(positions, bands[-1], LAST_STEPS)
         best = min(best, Recovered(positions.detach().numpy(), least), key=lambda r: r.mismatch)
-        if best.mismatch < 10 * MATCHED:
+        if best.mismatch < REACHED:
             break
     return best
 
@@ -86,7 +90,7 @@ def _descend(loss: Callable[..., Tensor], values: Tensor, steps: int) -> float:
     optimizer = torch.optim.LBFGS(
         [values.requires_grad_()],
         max_iter=steps,
-        history_size=30,
+        history_size=60,
         tolerance_change=1e-9,
         line_search_fn="strong_wolfe",
     )

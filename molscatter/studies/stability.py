@@ -10,10 +10,13 @@ from molscatter.features.descriptor import Descriptor
 from molscatter.features.engine import compute_features
 from molscatter.features.grid import principal_axes
 from molscatter.features.planar import Planar
+from molscatter.features.readouts import Readouts
+from molscatter.features.soap import Soap
 from molscatter.models.arrays import Floats
 from molscatter.molecule import Molecule, naming
 
 SIZES = (1e-1, 3e-2, 1e-2, 3e-3, 1e-3)
+FREQUENCIES = (1.0, 10.0, 100.0)  # per Å
 WAVELENGTH = 12.0  # Å
 
 
@@ -28,43 +31,48 @@ def deformation(positions: Floats, random: np.random.Generator) -> Floats:
     ) / 2
 
 
-def ratios(
-    descriptor: Descriptor, molecules: Sequence[Molecule], seed: int = 0
-) -> dict[str, Floats]:
-    """‖Φ(x + ετ) − Φ(x)‖ / (ε ‖Φ(x)‖) as (`SIZES`, molecules), for all features and the finest.
+def ratios(descriptor: Descriptor, molecules: Sequence[Molecule], seed: int = 0) -> Floats:
+    """‖Φ(x + ετ) − Φ(x)‖ / (ε ‖Φ(x)‖), as (`SIZES`, molecules).
 
     Norms of any power q are first brought to q = 1, so that each grows as the density does.
     """
     numbers = [molecule.numbers for molecule in molecules]
     descriptor = descriptor.for_data(np.concatenate(numbers), max(map(len, numbers)))
-    random, labels = np.random.default_rng(seed), descriptor.labels()
+    copies = _deformed(molecules, seed, isinstance(descriptor, Planar))
+    for molecule in copies:
+        with naming(molecule):
+            descriptor.check(molecule)
+    values = compute_features(descriptor, copies, dtype=np.float64)
+    if not isinstance(descriptor, Readouts | Soap):  # which are products of signed fields
+        values = np.abs(values) ** (1 / descriptor.labels()["q"])
+    return _relative_changes(values)
+
+
+def modulus_ratios(frequency: float, molecules: Sequence[Molecule], seed: int = 0) -> Floats:
+    """The same for |ρ̂(ω)| of the nuclear charges, at 200 frequencies of that size."""
+    directions = np.random.default_rng(0).normal(size=(3, 200))
+    waves = frequency * directions / np.linalg.norm(directions, axis=0)
+    moduli = [
+        np.abs(m.numbers @ np.exp(1j * m.positions @ waves)) for m in _deformed(molecules, seed)
+    ]
+    return _relative_changes(np.array(moduli))
+
+
+def _deformed(molecules: Sequence[Molecule], seed: int, in_plane: bool = False) -> list[Molecule]:
+    """All as they are, and then all at each of `SIZES`."""
+    random = np.random.default_rng(seed)
     moves = [deformation(molecule.positions, random) for molecule in molecules]
-    if isinstance(descriptor, Planar):  # within each molecule's plane
+    if in_plane:
         planes = [principal_axes(torch.tensor(m.positions))[:, :2].numpy() for m in molecules]
         moves = [move @ plane @ plane.T for move, plane in zip(moves, planes, strict=True)]
-    copies = [
+    return [
         replace(molecule, positions=molecule.positions + size * move)
         for size in (0, *SIZES)
         for molecule, move in zip(molecules, moves, strict=True)
     ]
-    for molecule in copies:
-        with naming(molecule):
-            descriptor.check(molecule)
-    values = (
-        compute_features(descriptor, copies).astype(float).reshape(len(SIZES) + 1, len(moves), -1)
-    )
-    if not descriptor.elements:  # read-outs and SOAP are products of signed fields, not norms
-        values = np.abs(values) ** (1 / labels["q"])
-    bands = {"all": np.full(values.shape[2], True), "finest": _finest(labels["scale"])}
-    found = {}
-    for name, band in bands.items():
-        if band.any():
-            before, *after = values[..., band]
-            changes = np.linalg.norm(after - before, axis=2) / np.linalg.norm(before, axis=1)
-            found[name] = changes / np.array(SIZES)[:, None]
-    return found
 
 
-def _finest(scales: Floats) -> np.ndarray:
-    """The features of the finest octave."""
-    return (scales > 0) & (scales < 1.9 * scales.min(initial=np.inf, where=scales > 0))
+def _relative_changes(values: Floats) -> Floats:
+    before, *after = values.reshape(len(SIZES) + 1, -1, values.shape[1])
+    changes = np.linalg.norm(after - before, axis=2) / np.linalg.norm(before, axis=1)
+    return changes / np.array(SIZES)[:, None]

@@ -61,6 +61,15 @@ def test_gradients_are_right_and_finite_at_zero():
     assert zero.grad.isfinite().all()
 
 
+def test_any_layout_works_and_inference_mode_spoils_no_later_gradient():
+    volumes = smooth((7, 7, 7, 3)).double().movedim(3, 0)
+    scattering = HarmonicScattering3D(1, (7, 7, 7), L=1)
+    with torch.inference_mode():
+        expected = scattering(volumes.contiguous())
+    (found := scattering(volumes.requires_grad_())).sum().backward()
+    torch.testing.assert_close(found, expected)
+
+
 def test_a_wrong_shape_is_named():
     assert HarmonicScattering3D(1, (4, 4, 4))(torch.zeros(0, 4, 4, 4)).shape == (0, 3, 4, 3)
     with pytest.raises(MolscatterError, match=r"end in the shape \(4, 4, 4\)"):

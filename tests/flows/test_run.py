@@ -44,6 +44,8 @@ def test_an_error_inside_the_flow_is_one_line_and_makes_no_store(user, api):
         ({"generate": {}, "label": {"xc": "pbe00"}}, "pbe00"),
         ({"generate": {"elements": "I"}, "label": {"basis": "6-31g"}}, "no functions for I"),
         ({"generate": {}, "train": {"preset": "kymatio"}}, "kymatio-qm7"),
+        ({"generate": {}, "train": {"preset": "learned"}}, "an earlier"),
+        ({"generate": {}, "train": {"delta": "gap@hf/sto-3g"}}, "nor the recipe has hf/sto-3g"),
         ({"train": {}}, "no molecules"),
     ],
 )

@@ -26,12 +26,15 @@ from molscatter import (
     open_dataset,
 )
 from molscatter.chem.dft import Method
+from molscatter.chem.readers import Remarks, Units, read_records
 from molscatter.features.rasterizing import Lattice, rasterize, rotated, sample_terms
 from molscatter.models import density_training
 from molscatter.molecule import Molecule
 from molscatter.steps.add import add
+from molscatter.steps.compare import compare
 from molscatter.steps.cubes import stored_density, write_cube
 from molscatter.steps.label import label
+from molscatter.steps.predict import predict
 from molscatter.steps.rebuild import plan_rebuild
 from molscatter.steps.report import build_report
 from molscatter.steps.train import train
@@ -147,6 +150,8 @@ def test_cubes_come_back_as_they_went(odd, cli, tmp_path):
     cubegen.density(water, str(tmp_path / "water.cube"), matrix, 50, 44, 40)
     write_cube(stored_density(odd, "radical", None), tmp_path / "spin.cube", "spin", 0.3)
     write_cube(stored_density(odd, "radical", None), tmp_path / "valence.cube", "valence", 0.1)
+    for name in ("spin.cube", "valence.cube"):  # as if another program had written them
+        (tmp_path / name).write_text((tmp_path / name).read_text().replace("molscatter:", ""))
     (tmp_path / "cut.cube").write_text((tmp_path / "water.cube").read_text()[:9000])
     store = Store(tmp_path / "new")
     assert add(store, [tmp_path]).rejected == 3
@@ -200,6 +205,7 @@ def test_predict_writes_cubes_without_dft(operator, cli, tmp_path):
     assert (done.returncode, good["prediction"]) == (3, "out/1-_water.cube") and "saw N" in bad[
         "error"
     ]
+    assert "holds a learned density" in cli("add", "out").stderr
     values, atoms = read_cube_data(tmp_path / good["prediction"])
     assert values.mean() * atoms.get_volume() / Bohr**3 == pytest.approx(10, rel=1e-3)
 
@@ -248,3 +254,29 @@ def test_a_base_from_a_file_is_read_from_the_input(tmp_path):
     assert model.predict([water])[0] == pytest.approx(7 + 2 * water.get_distance(0, 1), abs=0.02)
     with pytest.raises(MolscatterError, match="the target itself"):
         train(store, "energy", delta="energy")
+
+
+def test_an_imported_base_is_never_taken_in_another_unit_or_for_the_target(tmp_path):
+    waters = [displaced("H2O", seed) for seed in range(8)]
+    for shift, source in enumerate(("low", "high")):
+        for atoms in waters:
+            atoms.info |= {"pm_energy": -9.0, "atomization_energy": -200.0 - shift}
+        ase.io.write(tmp_path / f"{source}.extxyz", waters)
+    store, units = Store(tmp_path / "store"), Units.declared(["pm_energy=eV"])
+    for source in ("low", "high"):
+        add(store, [tmp_path / f"{source}.extxyz"], units=units)
+
+    def first_row(delta, units):
+        run = train(store, "atomization_energy@high", model="ridge", folds=0, delta=delta)
+        records = read_records([tmp_path / "high.extxyz"], units=units)
+        return next(predict(load_model(run.model_path), records, Remarks()))
+
+    assert first_row("pm_energy@low", units).prediction == pytest.approx(-201)
+    assert "unit of pm_energy is unknown" in first_row("pm_energy@low", Units()).error
+    assert "needs its value of atomization_energy@low" in first_row("low", units).error
+
+
+def test_a_comparison_scores_all_on_the_molecules_that_all_tested(store, operator):
+    rows = compare(store, ["learned", "coulomb", f"::{CHEAP}"], TARGET, folds=2)
+    assert [row["tested"] for row in rows] == [4, 4, 4]
+    assert rows[2]["name"] == f"scf:ridge:{CHEAP}"

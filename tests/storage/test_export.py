@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from molscatter import MolscatterError, open_dataset
+from molscatter.chem.readers import Units
 from molscatter.molecule import Molecule
 from molscatter.steps.add import add
 from molscatter.steps.export import export
@@ -74,7 +75,7 @@ def test_extxyz_adds_back_the_same(name, column, value):
         assert add(copy, [out]).is_complete
         xr.testing.assert_allclose(*(open_dataset(s.path) for s in (copy, store)), 1e-14, 1e-300)
         np.testing.assert_allclose(ase.io.read(out, 0).get_forces(), forces / 23.0605, rtol=1e-5)
-        assert add(store, [out]).added.values == 0
+        assert add(store, [out], units=Units.declared(["kcal/mol"])).added.values == 0
 
 
 def test_xarray_reads_zarr(filled, tmp_path):

@@ -14,7 +14,7 @@ from molscatter.molecule import Molecule
 from molscatter.steps.invert import invert_geometry
 from molscatter.studies.electrostatics import closed_form, wavelet_sum
 from molscatter.studies.inversion import recover_volume
-from molscatter.studies.stability import deformation, ratios
+from molscatter.studies.stability import deformation, modulus_ratios, ratios
 from molscatter.studies.superposition import superposed
 
 
@@ -67,12 +67,11 @@ def test_a_volume_with_the_same_coefficients_is_found():
 
 def test_scattering_is_stable_where_the_coulomb_matrix_jumps():
     molecules = [plain("C6H6"), plain("C2H6")]
-    scattering, coulomb, fourier = (
-        ratios(PRESETS[n], molecules) for n in ("order-1", "coulomb", "fourier")
-    )
-    assert 0.01 < scattering["all"].max() < 3
-    assert coulomb["all"][-1].max() > 30 * coulomb["all"][0].max()
-    assert fourier["finest"].max() > 3 * scattering["finest"].max()
+    scattering, coulomb = (ratios(PRESETS[name], molecules) for name in ("order-1", "coulomb"))
+    assert 0.001 < scattering.min() < scattering.max() < 1
+    assert coulomb[-1].max() > 30 * coulomb[0].max()
+    low, high = (modulus_ratios(frequency, molecules)[-1] for frequency in (1, 100))
+    assert np.all(high > 30 * low)
 
 
 @given(st.integers(0, 999))
@@ -89,7 +88,7 @@ def test_the_commands_print_tables_and_draw(cli, tmp_path):
     (row,) = csv.DictReader(cli("invert", "water.xyz", "--out", "a.png").stdout.splitlines())
     assert float(row["rmsd"]) < 0.02 and (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
     table = cli("stability", "water.xyz", "--preset", "fourier", "--out", "a.png").stdout
-    assert "fourier, finest octave" in table
+    assert "Fourier modulus at 100/Å" in table
     rows = csv.DictReader(cli("electrostatics", "water.xyz").stdout.splitlines())
     assert [abs(float(r["error"])) < float(r["precision"]) for r in rows] == [True] * 5
     (tmp_path / "mine.png").write_text("a photograph")

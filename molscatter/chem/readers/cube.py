@@ -27,6 +27,8 @@ def _parse(text: str) -> Draft:
         ) from None
     if not np.isfinite(content["data"]).all():
         raise MolscatterError("its grid holds a NaN or an infinite value")
+    if (ours := re.match(r"molscatter: (\w+) density", text)) and ours[1] != "total":
+        raise MolscatterError(f"it holds a {ours[1]} density; only a total SCF density is imported")
     blur = re.match(r".*blurred by (\d+\.\d+) angstrom", text)
     volume = Volume(
         content["data"] / Bohr**3,

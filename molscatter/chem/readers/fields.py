@@ -101,6 +101,11 @@ def _units(stated: dict[str, str], declared: Units) -> Units:
     for word in re.split(r"[\s,]+", stated.get("unit", "")):
         if unit := spelled(word):
             stated.setdefault("length_unit" if unit in LENGTHS else "energy_unit", unit)
+    words = stated.get("energy_unit", "").split()
+    if own := [word for word in words if "=" in word]:  # of single columns, as in --energy-unit
+        stated["energy_unit"] = " ".join(word for word in words if word not in own)
+        given = [f"{column}={unit}" for column, unit in declared.columns.items()]
+        declared = replace(declared, columns=Units.declared([*given, *own]).columns)
     for kind, known in (("length", LENGTHS), ("energy", ENERGIES)):
         if text := stated.get(f"{kind}_unit"):
             unit, option = unit_named(text, known), getattr(declared, kind)
