@@ -92,8 +92,8 @@ def main():
         start = time.perf_counter()
         model.predict(timed)
         cost = 1e3 * (time.perf_counter() - start) / len(timed)
-        rows.append([title, record["model"], record["scores"]["mae"], cost, record["tested"]])
-    print_table(["density", "model", "MAE", "ms a molecule", "tested"], rows)
+        rows.append([title, record["model"], *map(record["scores"].get, ("mae", "rmse")), cost])
+    print_table(["density", "model", "MAE", "RMSE", "ms a molecule"], rows)
 
 
 if __name__ == "__main__":

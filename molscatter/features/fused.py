@@ -133,3 +133,17 @@ def scalar_products(fields: Array) -> Array:
                         result[first + atom, column] = sums[atom]
                     column += 1
     return result
+
+
+@compiled
+def manhattan(first: Array, second: Array) -> Array:
+    """The L¹ distance from each row of the first to each column of the second."""
+    result = np.zeros((len(first), second.shape[1]), np.float32)
+    for start in range(0, second.shape[1], CHUNK):
+        for row in range(len(first)):
+            sums = result[row, start : start + CHUNK]
+            for k in range(len(second)):
+                value, others = first[row, k], second[k, start:]
+                for i in range(len(sums)):
+                    sums[i] += abs(value - others[i])
+    return result

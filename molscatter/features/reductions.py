@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 MANY_ATOMS = 400  # for fewer, importing Numba would cost more than it saves
+MANY_ROWS = 64
 
 
 def modulus(fields: Iterator[Tensor]) -> Tensor:
@@ -63,6 +64,15 @@ def scalar_products(fields: Tensor) -> Tensor:
     return torch.cat(
         [(f.mT @ f).flatten(1)[:, first * size + second] for f in by_degree(fields)], 1
     )
+
+
+def manhattan(first: Tensor, second: Tensor) -> Tensor:
+    """The L¹ distances between the rows of two matrices."""
+    if len(first) >= MANY_ROWS and (fused := _fused_for(first, second)):
+        return torch.from_numpy(
+            fused.manhattan(first.contiguous().numpy(), second.T.contiguous().numpy())
+        )
+    return torch.cdist(first, second, p=1)
 
 
 def by_degree(fields: Tensor) -> tuple[Tensor, ...]:

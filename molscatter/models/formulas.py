@@ -3,7 +3,10 @@
 import torch
 from torch import Tensor
 
+from molscatter.features.reductions import manhattan
 from molscatter.models.arrays import State
+
+ROWS_AT_ONCE = 64
 
 
 def linear(state: State, features: Tensor) -> Tensor:
@@ -24,22 +27,23 @@ def row_norms(rows: Tensor) -> Tensor:
 
 
 def laplacian(state: State, features: Tensor) -> Tensor:
-    landmarks = torch.from_numpy(state["landmarks_"]).to(features)
-    weights = features.new_tensor(state["weights_"])
-    blocks = features.unflatten(1, landmarks.shape[1:]).split(200)
-    gaps = (copy_distances(block, landmarks) for block in blocks)
-    return torch.cat([torch.exp(-gap / float(state["width_"])).mean(0) @ weights for gap in gaps])
+    landmarks = torch.from_numpy(state["landmarks_"]).to(features.device)
+    landmarks = landmarks.double() if features.requires_grad else landmarks
+    blocks = features.unflatten(1, landmarks.shape[1:]).to(landmarks).split(ROWS_AT_ONCE)
+    kernels = (
+        laplacian_kernel(copy_distances(b, landmarks), float(state["width_"])) for b in blocks
+    )
+    return torch.cat([kernel @ features.new_tensor(state["weights_"]) for kernel in kernels])
 
 
 def copy_distances(first: Tensor, second: Tensor) -> Tensor:
-    """L¹ distances (pairings, first, second) between (samples, copies, columns).
+    """L¹ distances (first, copies, second, copies) between (samples, copies, columns)."""
+    distances = manhattan(first.flatten(0, 1), second.flatten(0, 1))
+    return distances.view(*first.shape[:2], *second.shape[:2])
 
-    Each sample's leading copy meets each further copy of the other, if there are any.
-    """
-    pairings = [pair for copy in range(1, first.shape[1]) for pair in ((0, copy), (copy, 0))]
-    return torch.stack(
-        [torch.cdist(first[:, a], second[:, b], p=1) for a, b in pairings or [(0, 0)]]
-    )
+
+def laplacian_kernel(distances: Tensor, width: float) -> Tensor:
+    return torch.expm1(distances / -width).mean((1, 3)).double() + 1
 
 
 FORMULAS = {

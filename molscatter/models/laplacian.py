@@ -1,6 +1,5 @@
 """Kernel ridge regression with a Laplacian kernel: the usual model for Coulomb matrices."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,13 @@ from torch import Tensor
 
 from molscatter.errors import MolscatterError
 from molscatter.models.arrays import Floats, least_squares
-from molscatter.models.formulas import copy_distances
+from molscatter.models.formulas import ROWS_AT_ONCE, copy_distances, laplacian_kernel
 from molscatter.models.linear import MatrixRegressor
 from molscatter.models.splits import group_order, hold_out
 
 MAX_SAMPLES = 20_000  # two matrices of this size take 6 GB
-TUNED_ON = 1500
-WIDTHS = (1.0, 3.0, 10.0, 30.0)  # in mean distances
+TUNED_ON = 800
+WIDTHS = (0.3, 1.0, 3.0, 10.0, 30.0)  # in mean distances
 RIDGES = (1e-8, 1e-6, 1e-4, 1e-2)
 
 
@@ -24,7 +23,7 @@ class Laplacian(MatrixRegressor):
     """k(x, y) = exp(−‖x − y‖₁ / width).
 
     With `copies`, a row holds that many versions of a sample side by side. The kernel is then the
-    mean over one sample's first version against the other's further ones (Hansen et al. 2013).
+    mean over all pairs of their versions.
     """
 
     name = "laplacian"
@@ -48,15 +47,14 @@ class Laplacian(MatrixRegressor):
         distances = copy_distances(points[rows], points[rows])
         trials = []
         for factor in WIDTHS:
-            kernel = _kernel(distances, width := factor * distances.mean().item() + 1e-30)
+            kernel = laplacian_kernel(distances, width := factor * distances.mean().item() + 1e-30)
             for ridge in RIDGES:
                 weights = _solve(kernel[~held][:, ~held], ridge, target[rows][~held])
                 errors = kernel[held][:, ~held] @ weights - target[rows][held]
                 trials.append((errors.abs().mean().item(), width, ridge))
         _, self.width_, ridge = min(trials)
 
-        kernel = torch.cat([_kernel(block, self.width_) for block in _strips(points)])
-        kernel = kernel.tril() + kernel.tril(-1).T
+        kernel = _gram(points, self.width_)
         self.weights_ = _solve(kernel, ridge, target).numpy()
         last = torch.from_numpy(hold_out(groups, 0.1, 1000))
         weights = _solve(kernel[~last][:, ~last], ridge, target[~last])
@@ -64,17 +62,14 @@ class Laplacian(MatrixRegressor):
         self.residuals_[last] = kernel[last][:, ~last] @ weights - target[last]
 
 
-def _strips(points: Tensor) -> Iterator[Tensor]:
-    """Rows of the distances up to the diagonal, and zeros past it."""
-    for start in range(0, len(points), 200):
-        strip = copy_distances(points[start : start + 200], points[: start + 200])
-        yield torch.nn.functional.pad(strip, (0, len(points) - strip.shape[2]))
-
-
-def _kernel(distances: Tensor, width: float) -> Tensor:
-    return torch.exp(-distances.double() / width).mean(0)
+def _gram(points: Tensor, width: float) -> Tensor:
+    kernel = torch.zeros(len(points), len(points), dtype=torch.float64)
+    for start in range(0, len(points), ROWS_AT_ONCE):
+        stop = start + ROWS_AT_ONCE
+        distances = copy_distances(points[start:stop], points[:stop])
+        kernel[start:stop, :stop] = laplacian_kernel(distances, width)
+    return kernel.tril() + kernel.tril(-1).T
 
 
 def _solve(kernel: Tensor, ridge: float, target: Tensor) -> Tensor:
-    """By LU, since the mean over copies need not be positive definite."""
     return torch.linalg.solve(kernel + ridge * torch.eye(len(kernel)).to(kernel), target)

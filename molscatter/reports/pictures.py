@@ -46,7 +46,7 @@ def curves(panels: Mapping[str, Curves], height: str) -> Figure:
     """A log-log panel for each horizontal quantity. A name has one colour throughout."""
     panels = {label: named for label, named in panels.items() if any(map(len, named.values()))}
     names = list(dict.fromkeys(name for named in panels.values() for name in named))
-    figure, axes = _panels(len(panels), 5.6)
+    figure, axes = _panels(len(panels), 6.6)
     for panel, (label, named) in zip(axes, panels.items(), strict=True):
         for name, points in named.items():
             if len(points):
@@ -61,7 +61,9 @@ def curves(panels: Mapping[str, Curves], height: str) -> Figure:
         panel.set_xlabel(label)
         panel.set_ylabel(height, parse_math=False)
         panel.grid(alpha=0.2)
-        for text in panel.legend(fontsize=8, frameon=False).get_texts():
+        for text in panel.legend(
+            fontsize=8, frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
+        ).get_texts():
             text.set_parse_math(False)
     return figure
 
@@ -91,13 +93,17 @@ def slices(shown: Mapping[str, Floats], spacing: float) -> Figure:
     figure, axes = _panels(len(shown), 4.0)
     for panel, (title, values) in zip(axes, shown.items(), strict=True):
         style: tuple[str, Normalize] = "RdBu", SymLogNorm(0.03, vmin=-1, vmax=1)
+        ticks = [-1, -0.1, 0, 0.1, 1]
         if values.sum() > 0.9 * np.abs(values).sum():
             values, style = values.clip(1e-3), ("magma", LogNorm(1e-3, 30))
+            ticks = [0.001, 0.01, 0.1, 1, 10]
         width, height = spacing * np.array(values.shape)
         image = panel.imshow(
             values.T, *style, origin="lower", extent=(0, width, 0, height), interpolation="bicubic"
         )
-        figure.colorbar(image, orientation="horizontal", shrink=0.8, label="electrons/Å³")
+        figure.colorbar(
+            image, location="bottom", shrink=0.8, ticks=ticks, format="%g", label="electrons/Å³"
+        )
         panel.set(title=title, xticks=[], yticks=[])
     return figure
 

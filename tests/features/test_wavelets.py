@@ -10,7 +10,13 @@ from molscatter.features.batch import Batch
 from molscatter.features.fields import moduli_of_gaussians
 from molscatter.features.grid import Grid, box_of
 from molscatter.features.readouts import Readouts
-from molscatter.features.reductions import MANY_ATOMS, by_degree, modulus_of_products, power_sums
+from molscatter.features.reductions import (
+    MANY_ATOMS,
+    by_degree,
+    manhattan,
+    modulus_of_products,
+    power_sums,
+)
 from molscatter.features.surroundings import Surroundings
 from molscatter.features.wavelets import amplitude, evaluate_harmonics
 from tests.samples import displaced
@@ -47,6 +53,8 @@ def test_the_fused_loops_equal_torchs(rows, sizes, columns):
     fused, plain = (modulus_of_products(left.to(t), right.to(t), sizes) for t in (left, CENTRES))
     torch.testing.assert_close(fused, plain.float())
     sums = [power_sums(values, right[:, 0].to(values), [3, 0.5, 1, 2]) for values in (fused, plain)]
+    many = left[0].repeat(64, 1)
+    torch.testing.assert_close(manhattan(many, right[0].T), torch.cdist(many, right[0].T, p=1))
     torch.testing.assert_close(sums[0], sums[1].float(), rtol=1e-5, atol=1e-6)
 
 
