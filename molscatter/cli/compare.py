@@ -35,28 +35,28 @@ def compare(
     rows = compare(Store(store), candidates or USUAL, target, folds)
     if out:
         save_picture(picture(rows), out)
-    print(json.dumps(rows)) if as_json else _print(rows)
+    if as_json:
+        print(json.dumps(rows))
+    else:
+        _print(rows)
 
 
 def _print(rows: list[dict[str, Any]]) -> None:
+    from molscatter.steps.compare import CURVES
     from molscatter.tables import print_table
 
-    print_table(
-        ["", "MAE", "RMSE", "terms", "ms a molecule", "tested"],
-        [
-            [
-                *map(row.get, ("name", "mae", "rmse", "terms")),
-                1e3 * row["seconds_to_predict"],
-                row["tested"],
-            ]
-            for row in rows
-        ],
-    )
-    for label, key in {"training molecules": "learning_curve", "terms": "terms_curve"}.items():
-        if curves := {
-            row["name"]: row[key][::-1][:: len(row[key]) // 7 + 1][::-1] for row in rows if row[key]
-        }:
+    table = []
+    for row in rows:
+        scores = map(row.get, ("name", "mae", "rmse", "terms"))
+        table.append([*scores, 1e3 * row["seconds_to_predict"], row["tested"]])
+    print_table(["", "MAE", "RMSE", "terms", "ms a molecule", "tested"], table)
+    for label, key in CURVES.items():
+        if table := [[row["name"], *_some_points(row[key])] for row in rows if row[key]]:
             print(f"\nMAE on the first fold, by {label}")
-            print_table(
-                [], [[name, *(f"{n}: {e:.3g}" for n, e in curve)] for name, curve in curves.items()]
-            )
+            print_table([], table)
+
+
+def _some_points(curve: list[tuple[int, float]]) -> list[str]:
+    """Up to seven, ending with the last."""
+    stride = len(curve) // 7 + 1
+    return [f"{n}: {error:.3g}" for n, error in curve[(len(curve) - 1) % stride :: stride]]

@@ -58,6 +58,11 @@ class Batch:
         numbers = np.split(self.numbers, np.cumsum(self.sizes)[:-1])
         return list(zip(numbers, self.positions.split(self.sizes), strict=True))
 
+    def padded_atoms(self) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+        """(molecules, most): each one's atoms, with the last repeated; and which are no repeats."""
+        sizes, places = np.array(self.sizes)[:, None], np.arange(max(self.sizes))
+        return sizes.cumsum(0) - sizes + np.minimum(places, sizes - 1), places < sizes
+
     def pairs(self, radius: float) -> NDArray[np.intp]:
         """(pairs, 2): the atoms of one molecule within `radius` of each other."""
         # A fourth coordinate keeps the molecules apart, so that one search serves them all.
@@ -97,13 +102,6 @@ class Batch:
 
     def cast(self, values: Tensor) -> Tensor:
         return values.to(self.device, self.dtype)
-
-
-def padded(molecules: Sequence[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
-    """Stacks each molecule's centres and weights. Padding repeats a centre, with no weight."""
-    most = max(len(centres) for centres, _ in molecules)
-    centres = torch.stack([c[torch.arange(most).clamp(max=len(c) - 1)] for c, _ in molecules])
-    return centres, torch.nn.utils.rnn.pad_sequence([w for _, w in molecules], batch_first=True)
 
 
 @contextmanager

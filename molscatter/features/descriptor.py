@@ -21,7 +21,7 @@ Labels = dict[str, NDArray]
 
 LABEL_COLUMNS = ("centre", "channel", "order", "scale", "scale2", "l", "q")
 GPU_BYTES = 20e9
-_FROM_DATA = ("elements", "size", "origin")
+_FROM_DATA = ("size", "origin")  # with the elements
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,8 @@ class Descriptor(Settings, ABC):
 
     def like(self, description: Mapping[str, Any]) -> Self:
         """The same descriptor for the data that another one, described, was set to."""
-        taken = {name: description[name] for name in _FROM_DATA if name in description}
-        own = {name: value for name, value in taken.items() if hasattr(self, name)}
-        return replace(self, **own | {"elements": self.elements}).for_elements(taken["elements"])
+        own = {name: description[name] for name in _FROM_DATA if hasattr(self, name)}
+        return replace(self, **own).for_elements(description["elements"])
 
     def check(self, structure: Structure) -> None:
         """Refuse a molecule that these features cannot describe."""

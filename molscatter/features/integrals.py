@@ -8,11 +8,11 @@ from typing import ClassVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from molscatter.errors import MolscatterError, unknown
-from molscatter.features.batch import Batch, flushing_denormals, padded
+from molscatter.features.batch import Batch, flushing_denormals
 from molscatter.features.channels import CHANNELS, bond_sources
 from molscatter.features.convolution import Wavelets
 from molscatter.features.descriptor import Labels, OnGrids, label_table, symbols
@@ -21,6 +21,7 @@ from molscatter.features.grid import REACH, Box, Grid, align, box_of
 from molscatter.shells import electron_counts
 
 MAX_VALUES = 6e7  # in one stack of fields, or of planes; about 3 GB in all
+MAX_NODES = 1500  # along one axis, whose filters take a time that grows as the cube
 
 Moduli = Callable[[float, int, Grid], Iterator[Tensor]]
 """Gives a density's U_0 to U_l at a scale, on a grid."""
@@ -77,22 +78,28 @@ class Integrals(OnGrids):
         """The width of the smoothest field, in voxels."""
         return hypot(self.sigma, *self.scales[-self.max_order :])
 
-    def sources(self, numbers: NDArray[np.int64], positions: Tensor) -> tuple[Tensor, Tensor]:
-        """One molecule's Gaussians: centres (sources, 3) in voxels, weights (sources, channels)."""
-        counts = electron_counts(numbers)
+    def sources(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Centres (molecules, sources, 3) in voxels, and weights (molecules, sources, channels)."""
+        numbers, counts = batch.numbers, electron_counts(batch.numbers)
         columns = [counts.get(name, 0 * numbers) for name in self.channels]
         if self.elements:
             columns += list(self.species(numbers) == np.arange(len(self.elements))[:, None])
-        centres, weights = align(positions), torch.from_numpy(np.stack(columns, 1, dtype=float))
+        atoms, present = batch.padded_atoms()
+        centres = align(batch.positions[torch.from_numpy(atoms)], present)
+        weights = torch.from_numpy(np.stack(columns, 1, dtype=float)[atoms] * present[..., None])
         if "bond" in self.channels:
-            midpoints, strengths = bond_sources(numbers, centres)
+            molecules = zip(numbers[atoms], centres, batch.sizes, strict=True)
+            bonds = [bond_sources(own[:size], points[:size]) for own, points, size in molecules]
+            midpoints, strengths = (
+                pad_sequence([*part], True) for part in zip(*bonds, strict=True)
+            )
             channel = torch.eye(len(columns))[self.channels.index("bond")]
-            centres = torch.cat([centres, midpoints])
-            weights = torch.cat([weights, strengths[:, None] * channel])
+            centres = torch.cat([centres, midpoints], 1)
+            weights = torch.cat([weights, strengths[..., None] * channel], 1)
         return centres / self.voxel, weights
 
     def _scatter(self, batch: Batch) -> Tensor:
-        centres, weights = padded([self.sources(*molecule) for molecule in batch.molecules()])
+        centres, weights = self.sources(batch)
         centres = centres.flip(2)  # z longest: the planes are small, and few atoms reach each
         box, centres, weights = box_of(centres, 1.0), batch.cast(centres), batch.cast(weights).mT
 
@@ -131,7 +138,8 @@ class Integrals(OnGrids):
 
 
 def refuse_too_large(grid: Grid, channels: int, planes: int) -> None:
-    if prod(grid.shape[1:]) * max(grid.shape[0] * channels, planes) > MAX_VALUES:
+    values = prod(grid.shape[1:]) * max(grid.shape[0] * channels, planes)
+    if values > MAX_VALUES or max(grid.shape) > MAX_NODES:
         raise MolscatterError(
             f"a molecule needs a grid of {'×'.join(map(str, grid.shape))} points, too many for "
             "whole-space integrals; use the preset 'readout', which needs no grid"

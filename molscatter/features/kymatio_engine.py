@@ -43,9 +43,9 @@ class KymatioEngine:
             )
         if descriptor.max_order == 0:
             raise MolscatterError("Kymatio needs max_order 1 or 2")
-        edges = [descriptor.sources(*m)[0].amax(dim=0) for m in Batch.of(structures).molecules()]
+        edges = descriptor.sources(Batch.of(structures))[0].amax(dim=(0, 1))
         # Kymatio's box is periodic, so it needs a margin, and it is wrong on odd sizes.
-        halves = torch.stack(edges).amax(dim=0) + REACH * descriptor.widest
+        halves = edges + REACH * descriptor.widest
         shape = tuple(2 * next_fast_len(int(half) + 1) for half in halves)
         if np.prod(shape) > MAX_VOXELS:
             raise MolscatterError(f"Kymatio would need a box of {shape}; use the default engine")
@@ -53,8 +53,9 @@ class KymatioEngine:
 
     def transform(self, structures: Sequence[Structure]) -> NDArray[np.float32]:
         rows = []
-        for molecule in Batch.of(structures).molecules():
-            density = self.density(*self.descriptor.sources(*molecule))
+        for structure in structures:
+            (centres,), (weights,) = self.descriptor.sources(Batch.of([structure]))
+            density = self.density(centres, weights)
             order_0 = torch.stack(
                 [density.pow(q).sum((1, 2, 3)) for q in self.descriptor.powers], 1
             )

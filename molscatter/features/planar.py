@@ -17,7 +17,7 @@ from molscatter.features.wavelets import gaussian_monomials
 from molscatter.geometry import Structure
 
 FLAT = 0.1  # Å that an atom may lie off the plane
-MAX_AREA = 4000.0  # Å², of the box around the nuclei, with 5 Å added to each side's length
+MAX_LENGTH = 60.0  # Å
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,8 @@ class Planar(OnGrids):
                 f"it is not planar: atom {heights.argmax() + 1} lies {heights.max():.2f} Å off the "
                 f"best plane, and planar features allow {FLAT}; use another preset"
             )
-        if (area := np.prod(np.ptp(points[:, 1:], axis=0) + 5)) > MAX_AREA:
-            raise MolscatterError(f"it covers {area:.0f} Å²; planar features allow {MAX_AREA:g}")
+        if (length := np.ptp(points, axis=0).max()) > MAX_LENGTH:
+            raise MolscatterError(f"it spans {length:.0f} Å; planar features allow {MAX_LENGTH:g}")
 
     def labels(self) -> Labels:
         found = paths(self.scales, self.orientations, self.max_order)

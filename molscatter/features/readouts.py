@@ -17,6 +17,7 @@ from molscatter.features.surroundings import Surroundings
 from molscatter.shells import electron_counts
 
 MAX_ELEMENTS = 16  # for the summed features, which then take 0.4 MB a molecule
+MANY_ATOMS = 400  # in a batch; for fewer, loading Numba would cost more than it saves
 
 # Places in `scales`. Nearby scales would add many products, and little else.
 _PAIR_SCALES = [1, 3, 5]
@@ -73,10 +74,11 @@ class Readouts(Descriptor):
             raise MolscatterError(
                 f"{elements} elements make too many summed read-outs; use --model kernel or neural"
             )
-        around, fields = self.read(batch)
+        around, fuse = self.surroundings(batch), len(batch.numbers) >= MANY_ATOMS
+        fields = around.element_fields(fuse)
         chosen = fields @ fields.new_tensor(self._choice)
         plain, coarse, merged = chosen.tensor_split([elements * len(_PAIR_SCALES), -1], dim=2)
-        triples = _outer(coarse[:, 0], scalar_products(coarse))
+        triples = _outer(coarse[:, 0], scalar_products(coarse, fuse))
 
         blocks = by_degree(merged[..., 0].square())
         moduli = (torch.stack([block.sum(1) for block in blocks], 1) + 1e-6).sqrt() - 1e-3
@@ -84,7 +86,12 @@ class Readouts(Descriptor):
         smoothed = around.radial[..., _OUTER_SCALES].mT @ around.gather(by_element)
 
         # The factors bring the kinds to the sizes at which ridge regression weighs them best.
-        kinds = 4 * fields[:, 0], scalar_products(plain), triples, _outer(smoothed, moduli / 10)
+        kinds = (
+            4 * fields[:, 0],
+            scalar_products(plain, fuse),
+            triples,
+            _outer(smoothed, moduli / 10),
+        )
         slots, count = around.owners * elements + around.species, around.molecules * elements
         sums = [rows.new_zeros(count, rows.shape[1]).index_add_(0, slots, rows) for rows in kinds]
         return torch.cat(sums, dim=1).view(around.molecules, -1)

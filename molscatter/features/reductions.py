@@ -10,8 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-MANY_ATOMS = 400  # for fewer, importing Numba would cost more than it saves
-MANY_ROWS = 64
+MANY_ROWS = 64  # for fewer distances, loading Numba would cost more than it saves
 
 
 def modulus(fields: Iterator[Tensor]) -> Tensor:
@@ -42,12 +41,14 @@ def power_sums(values: Tensor, weights: Tensor, powers: Sequence[float]) -> Tens
     ).mT
 
 
-def fields_by_kind(angular: Tensor, radial: Tensor, kinds: Tensor, gains: Tensor) -> Tensor:
+def fields_by_kind(
+    angular: Tensor, radial: Tensor, kinds: Tensor, gains: Tensor, fuse: bool
+) -> Tensor:
     """Σ angular (atoms, lm, n) × radial (atoms, n, scales) over the n of each kind, times `gains`.
 
     `kinds` is (atoms, n), and the result (atoms, lm, kinds × scales).
     """
-    if len(kinds) >= MANY_ATOMS and (fused := _fused_for(angular, radial)):
+    if fuse and (fused := _fused_for(angular, radial)):
         return torch.from_numpy(
             fused.fields_by_kind(*(t.numpy() for t in (angular, radial, kinds, gains)))
         )
@@ -55,9 +56,9 @@ def fields_by_kind(angular: Tensor, radial: Tensor, kinds: Tensor, gains: Tensor
     return (angular @ (members[..., None] * radial[:, :, None]).flatten(2)) * gains
 
 
-def scalar_products(fields: Tensor) -> Tensor:
+def scalar_products(fields: Tensor, fuse: bool = False) -> Tensor:
     """For fields (atoms, lm, n), Σ_m f_ma f_mb for each l and a ≤ b. No rotation changes it."""
-    if len(fields) >= MANY_ATOMS and (fused := _fused_for(fields)):
+    if fuse and (fused := _fused_for(fields)):
         return torch.from_numpy(fused.scalar_products(fields.contiguous().numpy()))
     size = fields.shape[2]
     first, second = torch.triu_indices(size, size, device=fields.device)

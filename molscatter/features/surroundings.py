@@ -91,7 +91,7 @@ class Surroundings:
         weights = (self.gather(charges)[..., None] * self.radial[:, :, None]).flatten(2)
         return (self.angular @ weights) * self.gains.repeat(1, charges.shape[1])
 
-    def element_fields(self) -> Tensor:
+    def element_fields(self, fuse: bool = False) -> Tensor:
         """The fields of one channel for each element, in which each of its atoms weighs 1."""
         gains = self.gains.repeat(1, len(self.counts))
-        return fields_by_kind(self.angular, self.radial, self.species[self.neighbours], gains)
+        return fields_by_kind(self.angular, self.radial, self.species[self.neighbours], gains, fuse)

@@ -36,10 +36,8 @@ class Laplacian(MatrixRegressor):
             raise MolscatterError(f"the model 'laplacian' takes at most {MAX_SAMPLES} molecules")
         self.landmarks_ = np.array(X).reshape(len(y), self.copies, -1)
         self.baseline_weights_ = least_squares(baseline, y)
-        points, target = (
-            torch.tensor(self.landmarks_),
-            torch.tensor(y - baseline @ self.baseline_weights_),
-        )
+        points = torch.tensor(self.landmarks_)
+        target = torch.tensor(y - baseline @ self.baseline_weights_)
 
         rows = np.argsort(group_order(groups, seed=1), kind="stable")
         rows = rows[:TUNED_ON] if len(np.unique(groups[rows[:TUNED_ON]])) > 1 else rows

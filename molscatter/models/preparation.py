@@ -54,9 +54,8 @@ class Preparation:
         molecules = self.with_cheap_densities(list(map(_as_molecule, structures)))
         results: list[Molecule | MolscatterError] = [*molecules]
         if self.method and (pending := [i for i, m in enumerate(molecules) if self._lacks(m)]):
-            for place, result in zip(
-                pending, self._calculated([molecules[i] for i in pending]), strict=True
-            ):
+            calculated = self._calculated([molecules[place] for place in pending])
+            for place, result in zip(pending, calculated, strict=True):
                 results[place] = result
         return [
             MolscatterError(f"the model needs its {lack}, which it does not bring")
@@ -104,10 +103,13 @@ class Preparation:
 
 
 def _as_molecule(structure: Structure) -> Molecule:
+    from ase.calculators.singlepoint import SinglePointCalculator  # slow to import
+
     if isinstance(structure, Molecule):
         return replace(structure)  # a copy, so that a repeated one is a key of its own
     info = getattr(structure, "info", {})
-    given = info | getattr(getattr(structure, "calc", None), "results", {})
+    calculator = getattr(structure, "calc", None)  # where ASE puts the energy that it reads
+    given = info | calculator.results if isinstance(calculator, SinglePointCalculator) else info
     values = {k: float(v) for k, v in given.items() if isinstance(v, int | float | np.number)}
     return Molecule(
         np.asarray(structure.numbers),

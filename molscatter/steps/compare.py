@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 USUAL = ("readout", "readout:sparse", "kymatio-qm7:sparse", "fourier:sparse", "coulomb")
+CURVES = {"training molecules": "learning_curve", "terms": "terms_curve"}
 
 Row = dict[str, Any]
 
@@ -63,7 +64,7 @@ def rows_of(runs: Sequence[Run]) -> list[Row]:
             "rmse": float(np.sqrt(np.mean(errors**2))),
             "tested": len(errors),
             **{key: record.get(key) for key in ("unit", "terms", "seconds_to_predict")},
-            **{key: getattr(found, key) for key in ("learning_curve", "terms_curve")},
+            **{key: getattr(found, key) for key in CURVES.values()},
         }
         for name, (record, found) in named.items()
         if len(errors := found.errors[np.isin(found.ids, shared)])
@@ -83,6 +84,5 @@ def _name(run: Run) -> str:
 def picture(rows: Sequence[Row]) -> "Figure":
     from molscatter.reports.pictures import curves
 
-    panels = {"training molecules": "learning_curve", "terms": "terms_curve"}
-    named = {label: {row["name"]: row[key] for row in rows} for label, key in panels.items()}
+    named = {label: {row["name"]: row[key] for row in rows} for label, key in CURVES.items()}
     return curves(named, f"MAE ({rows[0]['unit']})" if rows[0]["unit"] else "MAE")

@@ -43,13 +43,10 @@ def resolve_base(store: Store, target: Property, delta: str | None) -> Property 
 def default_preset(store: Store, base: Property | None, model: str | None, ids: Ids) -> str:
     """A cheap method's density comes free with its value, and on a small set it is worth having."""
     method = base and len(base.sources) == 1 and method_of(store, base.sources[0])
-    if method and not model and len(ids) <= SMALL_SET:
-        return (
-            "scf"
-            if np.isin(ids, with_density(store, store.source_of(method))).all()
-            else DEFAULT_PRESET
-        )
-    return DEFAULT_PRESET
+    if not method or model or len(ids) > SMALL_SET:
+        return DEFAULT_PRESET
+    has_density = np.isin(ids, with_density(store, store.source_of(method)))
+    return "scf" if has_density.all() else DEFAULT_PRESET
 
 
 def with_origin(

@@ -49,12 +49,8 @@ def describe_run(run: Run) -> str:
         text += ": held-out MAE {mae:.3g}, RMSE {rmse:.3g} {unit}".format(
             **record, **scores
         ).rstrip()
-        plain = (
-            "the base value and the composition"
-            if record["request"].get("delta")
-            else "the composition"
-        )
-        plain = "the free atoms" if record["model"] == OPERATOR else plain
+        plain = "the free atoms" if record["model"] == OPERATOR else "the composition"
+        plain += " and the base value" * bool(record["request"].get("delta"))
         text += f" (from {plain} alone, MAE {scores['baseline_mae']:.3g})"
     return text
 

@@ -63,11 +63,8 @@ def train(
 
 
 def _train_regressor(store: Store, request: dict[str, Any], ids: ArrayLike | None) -> Run:
-    known, engine, extensive = (
-        store.resolve(request["target"]),
-        request["engine"],
-        request["extensive"],
-    )
+    engine, extensive = request["engine"], request["extensive"]
+    known = store.resolve(request["target"])
     base = preparing.resolve_base(store, known, request["delta"])
     request = request | {"target": known.qualified, "delta": base and base.qualified}
     molecules, values = _training_set(store, known, base, ids)

@@ -89,6 +89,14 @@ def test_settings_survive_their_description(preset):
 
 
 @each_preset
+def test_no_tensor_is_left_on_the_wrong_device(preset):
+    """Torch's meta device checks this where there is no GPU."""
+    descriptor, meta = PRESETS[preset], torch.device("meta")
+    compute = getattr(descriptor, "_scatter", descriptor.compute)
+    assert compute(Batch.of([molecule("H2"), molecule("CH4")], meta)).is_meta
+
+
+@each_preset
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_gpu_agrees_with_cpu(preset):
     structures = [displaced(name, 0) for name in ("H2O", "C6H6", "CH3SH", "CH3CONH2")]

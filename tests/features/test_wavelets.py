@@ -9,9 +9,8 @@ from molscatter.features import convolution
 from molscatter.features.batch import Batch
 from molscatter.features.fields import moduli_of_gaussians
 from molscatter.features.grid import Grid, box_of
-from molscatter.features.readouts import Readouts
+from molscatter.features.readouts import MANY_ATOMS, Readouts
 from molscatter.features.reductions import (
-    MANY_ATOMS,
     by_degree,
     manhattan,
     modulus_of_products,
