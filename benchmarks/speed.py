@@ -141,7 +141,7 @@ def presets(data):
     for preset in ("readout", "kymatio-qm7", "elements", "order-1", "fourier", "coulomb", "soap"):
         for file in ("1.extxyz", "100.extxyz", "100-atoms.xyz", "1000-atoms.xyz"):
             setup = f"{reading(file)}\nfeatures = Scattering('{preset}').fit(molecules).transform"
-            if file.startswith("1000") and preset in ("fourier", "coulomb"):
+            if file.startswith("1000") and preset not in ("readout", "soap"):
                 continue  # past their limits
             if not (file.startswith("100-") and preset == "coulomb"):
                 python(f"{preset}, {file}", "features(molecules)", f"{setup}\nfeatures(molecules)")

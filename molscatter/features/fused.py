@@ -42,8 +42,9 @@ def modulus_of_products(left: Array, right: Array, sizes: NDArray[np.int64]) -> 
     result = np.empty((rows, columns), np.float32)
     field, total = np.zeros(4 * CHUNK, np.float32), np.zeros(4 * CHUNK, np.float32)
     factors, used = np.zeros((terms + 2, 4), np.float32), np.zeros(terms + 2, np.int64)
-    for start in range(0, columns, CHUNK):
-        count = min(CHUNK, columns - start)
+    step = -(-columns // (32 * -(-columns // CHUNK))) * 32  # equal chunks, of whole vectors
+    for start in range(0, columns, step):
+        count = min(step, columns - start)
         for top in range(0, rows, 4):
             height, first = min(4, rows - top), 0
             total[:] = 1e-36
@@ -72,9 +73,11 @@ def modulus_of_products(left: Array, right: Array, sizes: NDArray[np.int64]) -> 
                         field[i + CHUNK] += a1 * u + b1 * v + c1 * w
                         field[i + 2 * CHUNK] += a2 * u + b2 * v + c2 * w
                         field[i + 3 * CHUNK] += a3 * u + b3 * v + c3 * w
-                for i in range(4 * CHUNK):
-                    total[i] += field[i] * field[i]
-                    field[i] = 0
+                for r in range(4 if n else 0):
+                    squares, values = total[r * CHUNK :], field[r * CHUNK :]
+                    for i in range(step):
+                        squares[i] += values[i] * values[i]
+                        values[i] = 0
             for r in range(height):
                 squares, out = total[r * CHUNK :], result[top + r, start:]
                 for i in range(count):

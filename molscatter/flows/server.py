@@ -5,6 +5,7 @@ though whoever can edit a deployment can run code as its owner.
 """
 
 import atexit
+import gc
 import os
 import secrets
 import shutil
@@ -132,10 +133,13 @@ def _serve(descriptor: str, scratch: str | None = None) -> None:
 
     threading.Thread(target=leave_with_parent, daemon=True).start()
 
+    gc.disable()  # while Prefect builds its many models, the collector would only slow it down
     import uvicorn
     from prefect.server.api.server import create_app
 
     app = create_app(ephemeral=scratch is not None, final=True)
+    gc.freeze()
+    gc.enable()
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on"))
     server.run([socket.socket(fileno=int(descriptor))])
 

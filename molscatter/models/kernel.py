@@ -27,6 +27,11 @@ MAX_ATOMS = 500_000
 MIN_TO_LEARN = 150  # molecules; with fewer, a learned metric would only overfit
 
 
+def fits_kernel(structures: Sequence[Structure]) -> bool:
+    atoms = sum(len(structure.numbers) for structure in structures)
+    return len(structures) <= MAX_MOLECULES and atoms <= MAX_ATOMS
+
+
 class Kernel(AtomicRegressor):
     """k(A, B) = Σ_elements g Σ_{a∈A, b∈B} 1/(1 + |x_a − x_b|²), on learned invariants x.
 
@@ -60,7 +65,7 @@ class Kernel(AtomicRegressor):
         self.random_state = random_state
 
     def _fit(self, X: list[Structure], y: Floats, groups: NDArray[Any], baseline: Floats) -> None:
-        if len(X) > MAX_MOLECULES or sum(len(s.numbers) for s in X) > MAX_ATOMS:
+        if not fits_kernel(X):
             raise MolscatterError(
                 f"the kernel takes at most {MAX_MOLECULES} molecules and {MAX_ATOMS} atoms; "
                 "use --model neural"

@@ -16,6 +16,7 @@ from molscatter.models.baseline import is_extensive
 from molscatter.models.catalogue import MODELS, default_model, new_regressor
 from molscatter.models.density_model import OPERATOR
 from molscatter.models.density_training import SETTINGS
+from molscatter.models.kernel import fits_kernel
 from molscatter.models.model import Model, Target
 from molscatter.models.saved import is_model
 from molscatter.models.training import Training
@@ -88,6 +89,8 @@ def _train_regressor(store: Store, request: dict[str, Any], ids: ArrayLike | Non
     forces = store.forces(known.qualified, used) if takes_forces else {}
     components = sum(own.size for own in forces.values())
     model = request["model"] or default_model(descriptor, sum(sizes), components)
+    if model == "neural" and not (request["model"] or forces) and fits_kernel(molecules):
+        say("--model kernel would be about a quarter more accurate here, and far slower to predict")
     record = _settings(descriptor, model, engine) | {"preset": preset, "extensive": extensive}
     names = [known.qualified, *([base.qualified] if base else [])]
     key = run_key([record, *names], used, values, np.sort([*forces]), *tests)
