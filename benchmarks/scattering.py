@@ -59,7 +59,7 @@ def main():
     features, usual_time = timed(scattering.transform, many)
     print(f"Kymatio     {their_time * 1e3:8.1f} ms a molecule, on {len(few)}")
     print(f"molscatter  {our_time * 1e3:8.1f} ms on the same: {their_time / our_time:.0f}x")
-    print(f"molscatter  {usual_time * 1e3:8.1f} ms on {len(many)}")
+    print(f"molscatter  {usual_time * 1e3:8.1f} ms on {len(many)}: {their_time / usual_time:.0f}x")
 
     fine = replace(descriptor, spacing=0.2)
     exact = np.concatenate([fine.compute(Batch.of([m], dtype=torch.float64)).cpu() for m in few])
