@@ -27,10 +27,11 @@ def rebuild(
         loaded = load_recipe(recipe)
         for entry in loaded.train:
             check_choice(entry.preset, entry.model, entry.out, entry.target, entry.delta)
-            request = dict(entry, target=loaded.target(opened, entry), delta=entry.base(opened))
+            target = loaded.target(opened, entry)
+            request = dict(entry, target=target, delta=entry.base(opened))
             if loaded.active:  # only a candidate, which the next run tests
                 request |= {
-                    "ids": split(opened, request["target"])[0],
+                    "ids": split(opened, target)[0],
                     "promote": False,
                     "out": None,
                 }

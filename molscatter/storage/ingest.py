@@ -218,7 +218,7 @@ class Import:
             molecules, self.draft.take_atoms("densities", "bonding", rows), strict=True
         ):
             assert molecule.density
-            pair = _furthest_apart(stored, molecule.density.bonding)
+            pair = _furthest_apart(stored, molecule.density.bonding.astype(float))
             if abs(pair[0] - pair[1]) > SAME_TERM:
                 self._judge(molecule.name, "a density term", {source: pair})
 
