@@ -88,4 +88,6 @@ def test_a_recipe_labels_what_its_operator_and_its_delta_need(user, api):
     result = user.run(recipe, api.environment)
     assert result.returncode == 0, result.stderr
     assert load_model(user.folder / "density.model").method == "lda/3-21g"
-    assert load_model(user.folder / "delta.model").preparation.method == Method("hf", "sto-3g")
+    assert (
+        load_model(user.folder / "delta.model").preparation.base == "atomization_energy@hf/sto-3g"
+    )

@@ -155,7 +155,10 @@ def test_many_large_molecules_stay_under_10_mb(store, visit, tmp_path):
     )
     figures = build_report(store).figures
     path = tmp_path / "large.html"
-    path.write_text(render.html(figures, packed, [None] * 12), encoding="utf-8")
+    pictures = {
+        "density": {"image": "data:image/png;base64," + "A" * 400_000, "molecule": "", "source": ""}
+    }
+    path.write_text(render.html(figures, packed, [None] * 12, pictures), encoding="utf-8")
     assert (packed["shown"], path.stat().st_size < 10e6) == (100_000, True)
     page = visit(path)
     hover_first_point(page)

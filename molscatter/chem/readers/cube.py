@@ -27,9 +27,9 @@ def _parse(text: str) -> Draft:
         ) from None
     if not np.isfinite(content["data"]).all():
         raise MolscatterError("its grid holds a NaN or an infinite value")
-    if (ours := re.match(r"molscatter: (\w+) density", text)) and ours[1] != "total":
+    if (ours := re.match(r"molscatter:\s(\w+)\sdensity", text)) and ours[1] != "total":
         raise MolscatterError(f"it holds a {ours[1]} density; only a total SCF density is imported")
-    blur = re.match(r".*blurred by (\d+\.\d+) angstrom", text)
+    blur = re.match(r".*blurred\sby\s(\d+\.\d+)\sangstrom", text)
     volume = Volume(
         content["data"] / Bohr**3,
         content["origin"],
