@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor, nn
 
 from molscatter.errors import MolscatterError
 from molscatter.features.grid import Pixels
 from molscatter.features.morlets import POWERS, paths, scatter_plane
+from molscatter.features.signals import map_signals
 
 PIXELS_AT_ONCE = {"cpu": 1 << 14, "cuda": 1 << 21}
 SPACING = 0.45
@@ -40,19 +40,9 @@ class MorletScattering2D(nn.Module):
         self.paths = paths(self.scales, L, max_order)
 
     def forward(self, images: Tensor) -> Tensor:
-        images = torch.as_tensor(images)
-        if images.shape[-2:] != self.shape or images.is_complex():
-            raise MolscatterError(
-                f"expected real images that end in the shape {self.shape}, "
-                f"not {images.dtype} of shape {tuple(images.shape)}"
-            )
-        flat = images.reshape(-1, *self.shape).contiguous()
-        flat = flat if flat.dtype == torch.float64 else flat.float()
+        result = len(self.paths), len(POWERS)
+        return map_signals(self._scatter, images, self.shape, result, PIXELS_AT_ONCE)
+
+    def _scatter(self, images: Tensor) -> Tensor:
         axes, edges = [Pixels(n) for n in self.shape[::-1]], [n / 2 for n in self.shape[::-1]]
-        size = max(PIXELS_AT_ONCE.get(flat.device.type, 1) // (self.shape[0] * self.shape[1]), 1)
-        form, result = (
-            (self.scales, self.L, self.max_order, SPACING),
-            (len(self.paths), len(POWERS)),
-        )
-        parts = [scatter_plane(part, axes, edges, *form) for part in flat.split(size) if len(part)]
-        return torch.cat([flat.new_zeros(0, *result), *parts]).view(*images.shape[:-2], *result)
+        return scatter_plane(images, axes, edges, self.scales, self.L, self.max_order, SPACING)

@@ -12,6 +12,7 @@ from molscatter.features.caching import kept
 from molscatter.features.convolution import Wavelets, factorise
 from molscatter.features.cores import across_threads
 from molscatter.features.reductions import power_sums
+from molscatter.features.signals import map_signals
 
 TOLERANCE = {torch.float32: 1e-5, torch.float64: 1e-12}  # for the modes that the filters drop
 VOXELS_AT_ONCE = {"cpu": 1 << 17, "cuda": 1 << 26}
@@ -54,26 +55,17 @@ class HarmonicScattering3D(nn.Module):
         self.integral_powers = [float(q) for q in integral_powers]
 
     def forward(self, volumes: Tensor) -> Tensor:
-        volumes = torch.as_tensor(volumes)
-        if volumes.shape[-3:] != self.shape or volumes.is_complex():
-            raise MolscatterError(
-                f"expected real volumes that end in the shape {self.shape}, "
-                f"not {volumes.dtype} of shape {tuple(volumes.shape)}"
-            )
-        flat = volumes.reshape(-1, *self.shape).contiguous()
-        flat = flat if flat.dtype == torch.float64 else flat.float()
-        banks = [self._bank(self.sigma_0 * 2**j, flat) for j in range(self.J + 1)]
-        ones = flat.new_ones(1, self.shape[0] * self.shape[1] * self.shape[2])
-        size = max(VOXELS_AT_ONCE.get(flat.device.type, 1) // ones.numel(), 1)
-        parts = [self._scatter(part[None], banks, ones) for part in flat.split(size) if len(part)]
-        paths = len(banks) + (self.max_order - 1) * self.J * len(banks) // 2
-        result = (paths, self.L + 1, len(self.integral_powers))
-        return torch.cat([flat.new_zeros(0, *result), *parts]).view(*volumes.shape[:-3], *result)
+        paths = self.J + 1 + (self.max_order - 1) * self.J * (self.J + 1) // 2
+        result = paths, self.L + 1, len(self.integral_powers)
+        return map_signals(self._scatter, volumes, self.shape, result, VOXELS_AT_ONCE)
 
     def scattering(self, volumes: Tensor) -> Tensor:
         return self(volumes)
 
-    def _scatter(self, volumes: Tensor, banks: list[Wavelets], ones: Tensor) -> Tensor:
+    def _scatter(self, volumes: Tensor) -> Tensor:
+        banks = [self._bank(self.sigma_0 * 2**j, volumes) for j in range(self.J + 1)]
+        volumes, ones = volumes[None], volumes.new_ones(1, volumes[0].numel())
+
         def sums(field: Tensor) -> Tensor:
             return power_sums(field.flatten(2), ones, self.integral_powers)[0]
 
