@@ -19,12 +19,12 @@ from molscatter import load_model
 from molscatter.chem.dft import Method
 from molscatter.chem.generation.space import Space
 from molscatter.features.rasterizing import rasterize, rotated
+from molscatter.output.tables import print_table
 from molscatter.steps.generate import generate
 from molscatter.steps.label import label
 from molscatter.steps.train import train
 from molscatter.storage.densities import density_source, read_densities
 from molscatter.storage.store import Store
-from molscatter.tables import print_table
 
 GOOD, CHEAP = Method(), Method("pbe", "sto-3g")
 ROWS = {

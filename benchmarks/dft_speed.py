@@ -17,7 +17,7 @@ from molscatter.chem.dft import Method
 from molscatter.chem.dft.calculation import KCAL_PER_HARTREE
 from molscatter.chem.dft.pool import Pool
 from molscatter.chem.readers import read_molecules
-from molscatter.molecule import Molecule
+from molscatter.molecules.molecule import Molecule
 from molscatter.steps.label import label
 from molscatter.storage.store import Store
 

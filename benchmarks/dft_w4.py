@@ -11,7 +11,7 @@ import ase.io
 import numpy as np
 
 from molscatter.chem.dft import Method
-from molscatter.molecule import Molecule
+from molscatter.molecules.molecule import Molecule
 from molscatter.steps.label import label
 from molscatter.storage.store import Store
 

@@ -11,9 +11,9 @@ import torch
 from qmllib.kernels import get_local_symmetric_kernel
 from qmllib.representations import generate_fchl19
 
-from molscatter.features.batch import runs
+from molscatter.features.batch import chunks
 from molscatter.models.arrays import least_squares
-from molscatter.models.baseline import Baseline
+from molscatter.models.composition import Composition
 
 WIDTH = 4.0
 SAMPLE = 200
@@ -29,7 +29,7 @@ def local_kernel(features, molecules):
         x, owner = points[numbers == element], owners[numbers == element]
         halves, counts = x.square().sum(1) / 2, owner.unique_consecutive(return_counts=True)[1]
         edges = [0, *counts.cumsum(0).tolist()]
-        blocks = [slice(edges[run.start], edges[run.stop]) for run in runs(counts.tolist(), 1000)]
+        blocks = [slice(edges[run.start], edges[run.stop]) for run in chunks(counts.tolist(), 1000)]
         for index, rows in enumerate(blocks):
             strip = kernel.new_zeros(len(kernel), rows.stop - rows.start)
             for others in blocks[: index + 1]:
@@ -42,7 +42,7 @@ def local_kernel(features, molecules):
 def fchl19(target, training, test):
     """On our composition baseline, with its ridge tuned on training data."""
     start, molecules = time.monotonic(), training + test
-    baseline = Baseline.of(molecules)
+    baseline = Composition.of(molecules)
     elements = list(baseline.elements)
     features = [generate_fchl19(m.numbers, m.positions, elements=elements) for m in molecules]
     kernel = local_kernel(features, molecules)

@@ -11,8 +11,8 @@ import time
 import ase.io
 import numpy as np
 
-from molscatter.bonds import graph_keys
 from molscatter.chem.generation.space import Space
+from molscatter.molecules.bonds import graph_keys
 from molscatter.steps.generate import generate
 from molscatter.storage.store import Store
 

@@ -8,8 +8,8 @@ from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from molscatter.bonds import graph_keys
 from molscatter.chem.readers import read_molecules, read_records
+from molscatter.molecules.bonds import graph_keys
 
 
 def main() -> None:

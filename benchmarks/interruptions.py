@@ -20,7 +20,7 @@ import numpy as np
 import psutil
 
 from molscatter import open_dataset
-from molscatter.progress import console
+from molscatter.output.progress import console
 from molscatter.storage.store import Store
 from molscatter.storage.upkeep import find_damage
 

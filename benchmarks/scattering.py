@@ -15,8 +15,8 @@ from scipy.spatial.transform import Rotation
 from molscatter import Scattering
 from molscatter.chem.readers import read_molecules
 from molscatter.features.batch import Batch, best_device
-from molscatter.features.kymatio_engine import KymatioEngine
 from molscatter.features.presets import PRESETS
+from molscatter.features.reference.kymatio_engine import KymatioEngine
 
 EXAMPLE_GRID = (192, 128, 96)
 

@@ -18,7 +18,7 @@ def measure(engine, size):
 
     from molscatter import HarmonicScattering3D
     from molscatter.features.batch import best_device
-    from molscatter.features.kymatio_engine import kymatio_class
+    from molscatter.features.reference.kymatio_engine import kymatio_class
 
     noise = np.random.default_rng(size).normal(size=(max(128 // size, 1),) + (size,) * 3)
     volumes = torch.tensor(gaussian_filter(noise, (0, 2, 2, 2), mode="wrap"), dtype=torch.float32)

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from molscatter.errors import MolscatterError
-    from molscatter.features.images import MorletScattering2D
     from molscatter.features.transformer import Scattering
-    from molscatter.features.volumes import HarmonicScattering3D
     from molscatter.models.calculator import Calculator
-    from molscatter.models.saved import load_model
+    from molscatter.models.file import load_model
+    from molscatter.scattering.images import MorletScattering2D
+    from molscatter.scattering.volumes import HarmonicScattering3D
     from molscatter.storage.dataset import open_dataset
     from molscatter.storage.densities import load_densities
 
@@ -27,12 +27,12 @@ __all__ = [
 # Imported on first use: torch, xarray and scikit-learn take a second each.
 _HOMES = {
     "Calculator": "models.calculator",
-    "HarmonicScattering3D": "features.volumes",
+    "HarmonicScattering3D": "scattering.volumes",
     "MolscatterError": "errors",
-    "MorletScattering2D": "features.images",
+    "MorletScattering2D": "scattering.images",
     "Scattering": "features.transformer",
     "load_densities": "storage.densities",
-    "load_model": "models.saved",
+    "load_model": "models.file",
     "open_dataset": "storage.dataset",
 }
 

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from molscatter.errors import unknown
-from molscatter.geometry import Structure
-from molscatter.shells import period
+from molscatter.molecules.geometry import Structure
+from molscatter.molecules.shells import period
 
 DENSITY = "electron_density"
 """What `train` calls it."""

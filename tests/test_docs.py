@@ -12,7 +12,7 @@ from rdkit import Chem
 
 from molscatter.chem.dft import Method
 from molscatter.cli import app
-from molscatter.models import density_training
+from molscatter.models.densities import training as density_training
 from molscatter.steps.featurize import featurize
 from molscatter.steps.label import label
 from molscatter.steps.train import train

@@ -10,8 +10,8 @@ from rdkit.Chem import rdDistGeom, rdForceFieldHelpers, rdMolTransforms
 from rdkit.ForceField.rdForceField import ForceField, MMFFMolProperties
 
 from molscatter.errors import MolscatterError
-from molscatter.geometry import check_geometry
-from molscatter.molecule import UNSTATED, Molecule
+from molscatter.molecules.geometry import check_geometry
+from molscatter.molecules.molecule import UNSTATED, Molecule
 
 MAX_EMBEDDED_ATOMS = 500  # in one fragment; distance geometry costs the cube of it
 FRAGMENT_GAP = 3.0  # Å

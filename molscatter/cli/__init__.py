@@ -61,7 +61,7 @@ def main() -> None:
     try:
         app()
     except (MolscatterError, OSError) as error:
-        from molscatter.progress import say
+        from molscatter.output.progress import say
 
         say(f"error: {error}")
         sys.exit(1)

@@ -28,7 +28,7 @@ def add(
     Exits with 3 if some records or values were refused, and with 1 if all were.
     """
     from molscatter.chem.readers import Units
-    from molscatter.progress import printable
+    from molscatter.output.progress import printable
     from molscatter.steps.add import add
     from molscatter.storage.store import Store
 

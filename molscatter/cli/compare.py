@@ -42,8 +42,8 @@ def compare(
 
 
 def _print(rows: list[dict[str, Any]]) -> None:
+    from molscatter.output.tables import print_table
     from molscatter.steps.compare import CURVES
-    from molscatter.tables import print_table
 
     table = []
     for row in rows:

@@ -21,9 +21,9 @@ def electrostatics(
 
     Energies are in kcal/mol, with the closed form beside them.
     """
-    from molscatter.molecule import naming
+    from molscatter.molecules.molecule import naming
+    from molscatter.output.tables import write_csv
     from molscatter.studies.electrostatics import KCAL_PER_MOL, closed_form, wavelet_sum
-    from molscatter.tables import write_csv
 
     rows = []
     for molecule in sample_of(files, smiles, count, seed):

@@ -28,7 +28,7 @@ def export(
     spacing: SpacingOption = DEFAULT_SPACING,
 ) -> None:
     """Write the molecules and their properties, or one density, for other programs."""
-    from molscatter.progress import printable
+    from molscatter.output.progress import printable
     from molscatter.storage.store import Store
 
     if out.suffix.lower() == ".cube":

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from molscatter.molecule import Molecule
+    from molscatter.molecules.molecule import Molecule
 
 SOME_REJECTED = 3
 

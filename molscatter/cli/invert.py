@@ -31,10 +31,10 @@ def invert(
 
     The picture shows the first one beside its original.
     """
-    from molscatter.progress import progress_bar
+    from molscatter.output.progress import progress_bar
+    from molscatter.output.tables import write_csv
     from molscatter.reports import pictures
     from molscatter.steps.invert import VOXEL, check_size, invert_density, invert_geometry
-    from molscatter.tables import write_csv
 
     if density and (random or preset != "readout"):
         raise MolscatterError("--density always starts from noise, and takes no preset")

@@ -37,7 +37,7 @@ def label(
     """Compute DFT atomization energies for the molecules that lack them."""
     from molscatter.chem.dft import Method
     from molscatter.errors import MolscatterError
-    from molscatter.progress import printable, say
+    from molscatter.output.progress import printable, say
     from molscatter.steps.label import headlines, label
     from molscatter.storage.store import Store
 

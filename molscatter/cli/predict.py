@@ -35,8 +35,8 @@ def predict(
     from molscatter.chem.dft.sampled import with_fitted_densities
     from molscatter.chem.readers import Remarks, Units, read_records
     from molscatter.models.model import Model
+    from molscatter.output.tables import write_csv
     from molscatter.steps.predict import Row, predict
-    from molscatter.tables import write_csv
 
     units = Units.declared(energy_unit or (), length_unit)
     # Only its density tells a cube's charge.

@@ -16,7 +16,7 @@ def rebuild(
 ) -> None:
     """Recompute the features and models that are stale or damaged. Labels are kept."""
     from molscatter.flows.recipe import load_recipe
-    from molscatter.progress import printable
+    from molscatter.output.progress import printable
     from molscatter.steps.active import split
     from molscatter.steps.rebuild import plan_rebuild
     from molscatter.steps.train import check_choice

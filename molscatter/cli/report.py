@@ -23,7 +23,7 @@ def report(
     if out and (out.suffix.lower() not in (".html", ".htm") or not out.parent.is_dir()):
         raise MolscatterError(f"cannot write {out}: name an .html file in a folder that exists")
 
-    from molscatter.progress import say
+    from molscatter.output.progress import say
     from molscatter.steps.report import build_report
     from molscatter.storage.store import Store
 

@@ -23,10 +23,10 @@ def stability(
     import numpy as np
 
     from molscatter.features.presets import find_preset
-    from molscatter.progress import progress_bar
+    from molscatter.output.progress import progress_bar
+    from molscatter.output.tables import print_table
     from molscatter.reports import pictures
     from molscatter.studies.stability import FREQUENCIES, SIZES, modulus_ratios, ratios
-    from molscatter.tables import print_table
 
     pictures.check_picture_path(out)
     descriptors = {name: find_preset(name) for name in preset or USUAL}

@@ -9,7 +9,7 @@ LISTED = 10
 
 def status(store: StoreOption = DEFAULT_STORE, as_json: JsonOption = False) -> None:
     """Show what the store holds, and where it came from."""
-    from molscatter.progress import printable
+    from molscatter.output.progress import printable
     from molscatter.steps.status import status
     from molscatter.storage.store import Store
 

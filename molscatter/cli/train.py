@@ -48,7 +48,7 @@ def train(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Featurize what is missing, cross-validate, and fit a model to all the molecules."""
-    from molscatter.progress import printable
+    from molscatter.output.progress import printable
     from molscatter.steps.runs import describe_run
     from molscatter.steps.train import train
     from molscatter.storage.store import Store

@@ -4,7 +4,7 @@ from molscatter.errors import MolscatterError
 
 def verify(store: StoreOption = DEFAULT_STORE) -> None:
     """Check every checksum, and name what is damaged."""
-    from molscatter.progress import printable
+    from molscatter.output.progress import printable
     from molscatter.storage.store import Store
     from molscatter.storage.upkeep import find_damage
 

@@ -1,1 +1,1 @@
-"""The scattering engine and the descriptors built on it."""
+"""Descriptors: from molecules to numbers."""

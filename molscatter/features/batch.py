@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from molscatter.density import Density, density_of
-from molscatter.geometry import Structure, close_pairs
+from molscatter.molecules.geometry import Structure, close_pairs
 
 
 def best_device() -> torch.device:
@@ -88,7 +88,7 @@ class Batch:
 
     def split(self, atoms: int) -> list["Batch"]:
         """Consecutive molecules, about that many atoms at a time."""
-        if len(parts := runs(self.sizes, atoms)) == 1:
+        if len(parts := chunks(self.sizes, atoms)) == 1:
             return [self]
         edges = np.cumsum([0, *self.sizes])
         return [
@@ -117,7 +117,7 @@ def flushing_denormals() -> Iterator[None]:
         torch.set_flush_denormal(False)
 
 
-def runs(sizes: Sequence[int] | NDArray[np.integer], budget: int) -> list[slice]:
+def chunks(sizes: Sequence[int] | NDArray[np.integer], budget: int) -> list[slice]:
     """Consecutive slices whose sizes add up to about `budget`, of at least one item each."""
     bins = (np.cumsum(sizes) - sizes) // budget
     starts = np.flatnonzero(np.diff(bins, prepend=-1)).tolist()

@@ -7,8 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from molscatter.geometry import close_pairs
-from molscatter.shells import electron_counts, period
+from molscatter.molecules.geometry import close_pairs
+from molscatter.molecules.shells import electron_counts, period
 
 CHANNELS = ("nuclear", "valence", "core", "bond")
 

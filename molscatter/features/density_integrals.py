@@ -11,11 +11,11 @@ from torch import Tensor
 from molscatter.density import KINDS, Density, density_of
 from molscatter.errors import MolscatterError
 from molscatter.features.batch import Batch
-from molscatter.features.convolution import Wavelets
-from molscatter.features.grid import Grid, align, box_of, principal_axes
 from molscatter.features.integrals import Integrals, refuse_too_large
 from molscatter.features.rasterizing import PLANES_AT_ONCE, rotated, sample_terms
-from molscatter.geometry import Structure
+from molscatter.molecules.geometry import Structure
+from molscatter.scattering.convolution import Wavelets
+from molscatter.scattering.grid import Grid, align, box_of, principal_axes
 
 TAILS = 0.9  # Å by which the grids are wider than those for Gaussians
 
@@ -23,6 +23,8 @@ TAILS = 0.9  # Å by which the grids are wider than those for Gaussians
 @dataclass(frozen=True)
 class DensityIntegrals(Integrals):
     """The density is blurred by `sigma`. Its tails outrun any grid, so q is at least 1."""
+
+    kind = "DensityIntegrals"
 
     powers: tuple[float, ...] = (1.0, 2.0, 3.0)
     channels: tuple[str, ...] = ("total", "valence", "deformation")

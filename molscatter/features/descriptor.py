@@ -12,8 +12,8 @@ from torch import Tensor
 
 from molscatter.errors import MolscatterError
 from molscatter.features.batch import Batch
-from molscatter.features.cores import STREAMS
-from molscatter.geometry import Structure
+from molscatter.molecules.geometry import Structure
+from molscatter.scattering.cores import STREAMS
 from molscatter.settings import Settings
 
 Labels = dict[str, NDArray]

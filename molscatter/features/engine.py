@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from molscatter.errors import MolscatterError, unknown
-from molscatter.features.batch import Batch, best_device, runs
-from molscatter.features.cores import across_processes, across_streams, across_threads
+from molscatter.features.batch import Batch, best_device, chunks
 from molscatter.features.descriptor import Descriptor
-from molscatter.geometry import Structure, check_geometry
+from molscatter.molecules.geometry import Structure, check_geometry
+from molscatter.scattering.cores import across_processes, across_streams, across_threads
 
 ENGINES = ("torch", "kymatio")
 
@@ -28,7 +28,7 @@ def compute_features(
     if engine not in ENGINES:
         raise unknown("engine", engine, ENGINES)
     if engine == "kymatio":
-        from molscatter.features.kymatio_engine import KymatioEngine
+        from molscatter.features.reference.kymatio_engine import KymatioEngine
 
         return KymatioEngine.around(descriptor, structures).transform(structures).astype(dtype)
     return map_batches(descriptor.compute, structures, descriptor, device, dtype)
@@ -55,7 +55,7 @@ def map_batches(
 
     sizes = np.array([len(structure.numbers) for structure in structures], int)
     order = np.argsort(-sizes, kind="stable")  # like sizes together, so that padding is small
-    groups = [order[s] for s in runs(sizes[order], descriptor.batch_atoms(device))]
+    groups = [order[s] for s in chunks(sizes[order], descriptor.batch_atoms(device))]
     across = across_processes if descriptor.has_small_steps else across_threads
     across = across_streams if device.type == "cuda" else across
     blocks: Iterator[NDArray[Any]] = across(compute, groups, device)

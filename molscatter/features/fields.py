@@ -6,9 +6,9 @@ from math import hypot
 import torch
 from torch import Tensor
 
-from molscatter.features.caching import kept
-from molscatter.features.reductions import modulus_of_products
-from molscatter.features.wavelets import amplitude, gaussian_monomials, harmonics
+from molscatter.scattering.caching import cached_table
+from molscatter.scattering.reductions import modulus_of_products
+from molscatter.scattering.wavelets import amplitude, gaussian_monomials, harmonics
 
 
 def moduli_of_gaussians(
@@ -44,7 +44,7 @@ def moduli_of_gaussians(
         yield modulus_of_products(lines[:, z_powers].flatten(1, 2).mT, planes, sizes).view(shape)
 
 
-@kept
+@cached_table
 def _plane_table(l: int) -> tuple[list[int], Tensor, list[int]]:
     """Each harmonic as Σ_terms z^c × (polynomial in x and y).
 

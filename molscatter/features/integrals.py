@@ -14,11 +14,11 @@ from torch.nn.utils.rnn import pad_sequence
 from molscatter.errors import MolscatterError, unknown
 from molscatter.features.batch import Batch, flushing_denormals
 from molscatter.features.channels import CHANNELS, bond_sources
-from molscatter.features.convolution import Wavelets
 from molscatter.features.descriptor import Labels, OnGrids, label_table, symbols
 from molscatter.features.fields import moduli_of_gaussians
-from molscatter.features.grid import REACH, Box, Grid, align, box_of
-from molscatter.shells import electron_counts
+from molscatter.molecules.shells import electron_counts
+from molscatter.scattering.convolution import Wavelets
+from molscatter.scattering.grid import REACH, Box, Grid, align, box_of
 
 MAX_VALUES = 6e7  # in one stack of fields, or of planes; about 3 GB in all
 MAX_NODES = 1500  # along one axis, whose filters take a time that grows as the cube
@@ -30,6 +30,8 @@ Moduli = Callable[[float, int, Grid], Iterator[Tensor]]
 @dataclass(frozen=True)
 class Integrals(OnGrids):
     """Features are ordered by channel, then order 0 by q, then Kymatio's (path, l, q)."""
+
+    kind = "Integrals"
 
     J: int = 2
     L: int = 3

@@ -11,10 +11,10 @@ from molscatter.errors import MolscatterError, unknown
 from molscatter.features.batch import Batch, flushing_denormals
 from molscatter.features.channels import SHELL_CHANNELS, shell_gaussians
 from molscatter.features.descriptor import Labels, OnGrids, label_table
-from molscatter.features.grid import REACH, Grid, align, box_of
-from molscatter.features.morlets import POWERS, paths, scatter_plane
-from molscatter.features.wavelets import gaussian_monomials
-from molscatter.geometry import Structure
+from molscatter.molecules.geometry import Structure
+from molscatter.scattering.grid import REACH, Grid, align, box_of
+from molscatter.scattering.morlets import POWERS, paths, scatter_plane
+from molscatter.scattering.wavelets import gaussian_monomials
 
 FLAT = 0.1  # Å that an atom may lie off the plane
 MAX_LENGTH = 60.0  # Å
@@ -23,6 +23,8 @@ MAX_LENGTH = 60.0  # Å
 @dataclass(frozen=True)
 class Planar(OnGrids):
     """Features are ordered by channel, path and q. In the labels, l is the path's turn."""
+
+    kind = "Planar"
 
     scales: tuple[float, ...] = tuple(round(0.22 * 2 ** (j / 3), 3) for j in range(11))
     """Å."""

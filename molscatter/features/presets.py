@@ -1,17 +1,16 @@
 """Named descriptors."""
 
-from dataclasses import fields
 from typing import Any
 
 from molscatter.errors import MolscatterError, unknown
-from molscatter.features.coulomb_matrix import CoulombMatrix
 from molscatter.features.density_integrals import DensityIntegrals
 from molscatter.features.descriptor import Descriptor
-from molscatter.features.fourier import Fourier
 from molscatter.features.integrals import Integrals
 from molscatter.features.planar import Planar
 from molscatter.features.readouts import Readouts
-from molscatter.features.soap import Soap
+from molscatter.features.reference.coulomb_matrix import CoulombMatrix
+from molscatter.features.reference.fourier import Fourier
+from molscatter.features.reference.soap import Soap
 
 DEFAULT_PRESET = "readout"
 
@@ -47,8 +46,7 @@ def find_preset(name: str) -> Descriptor:
 
 def descriptor_from(description: dict[str, Any]) -> Descriptor:
     """The inverse of `Descriptor.describe`."""
-    kind = {type(preset).__name__: type(preset) for preset in PRESETS.values()}[description["kind"]]
+    kind = {preset.kind: type(preset) for preset in PRESETS.values()}[description["kind"]]
     if description["algorithm_version"] != kind.algorithm_version:
         raise MolscatterError("its features come from another version of molscatter; upgrade")
-    values = {field.name: description[field.name] for field in fields(kind)}
-    return kind(**{k: tuple(v) if isinstance(v, list) else v for k, v in values.items()})
+    return kind.from_description(description)

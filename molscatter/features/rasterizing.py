@@ -11,8 +11,8 @@ from torch import Tensor
 
 from molscatter.density import MAX_DEGREE, TERMS, WIDTHS, Density
 from molscatter.errors import MolscatterError
-from molscatter.features.caching import kept
-from molscatter.features.wavelets import evaluate_harmonics, gaussian_monomials, harmonics
+from molscatter.scattering.caching import cached_table
+from molscatter.scattering.wavelets import evaluate_harmonics, gaussian_monomials, harmonics
 
 BLUR = 0.75  # in grid steps; a point charge then sums to within 1e-4 of itself, wherever it lies
 MARGIN = 4.0  # Å around the nuclei, unless a wide density needs more
@@ -115,7 +115,7 @@ def _by_width(coefficients: Tensor) -> Tensor:
     return table.unflatten(-1, (-1, HARMONICS))
 
 
-@kept
+@cached_table
 def _monomials() -> Tensor:
     """(lm, powers of z × of x × of y)."""
     degrees = range(MAX_DEGREE + 1)

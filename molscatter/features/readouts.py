@@ -12,9 +12,9 @@ from torch import Tensor
 from molscatter.errors import MolscatterError
 from molscatter.features.batch import Batch
 from molscatter.features.descriptor import Descriptor, Labels, label_table, symbols
-from molscatter.features.reductions import by_degree, scalar_products
-from molscatter.features.surroundings import Surroundings
-from molscatter.shells import electron_counts
+from molscatter.features.neighbours import NeighbourList
+from molscatter.molecules.shells import electron_counts
+from molscatter.scattering.reductions import by_degree, scalar_products
 
 MAX_ELEMENTS = 16  # for the summed features, which then take 0.4 MB a molecule
 MANY_ATOMS = 400  # in a batch; for fewer, loading Numba would cost more than it saves
@@ -38,6 +38,8 @@ class Readouts(Descriptor):
     The kernel and the network take each atom's fields instead, and learn their own products.
     """
 
+    kind = "Readouts"
+
     elements: tuple[int, ...] = (1, 6, 7, 8, 9, 16, 17)
     scales: tuple[float, ...] = tuple(round(0.35 * 2 ** (k / 3), 3) for k in range(10))
     """Å."""
@@ -55,17 +57,19 @@ class Readouts(Descriptor):
     def reach(self) -> float:
         return self.cutoff
 
-    def surroundings(self, batch: Batch) -> Surroundings:
+    def neighbour_list(self, batch: Batch) -> NeighbourList:
         species = self.species(batch.numbers)
-        return Surroundings.of(batch, species, len(self.elements), self.scales, self.L, self.cutoff)
+        return NeighbourList.of(
+            batch, species, len(self.elements), self.scales, self.L, self.cutoff
+        )
 
-    def read(self, batch: Batch) -> tuple[Surroundings, Tensor]:
+    def read(self, batch: Batch) -> tuple[NeighbourList, Tensor]:
         """With each atom's fields."""
-        around = self.surroundings(batch)
+        around = self.neighbour_list(batch)
         return around, around.element_fields()
 
     def field_labels(self) -> list[tuple[str, float]]:
-        """The element and scale of each of `Surroundings.element_fields`."""
+        """The element and scale of each of `NeighbourList.element_fields`."""
         return list(product(symbols(self.elements), self.scales))
 
     def compute(self, batch: Batch) -> Tensor:
@@ -74,7 +78,7 @@ class Readouts(Descriptor):
             raise MolscatterError(
                 f"{elements} elements make too many summed read-outs; use --model kernel or neural"
             )
-        around, fuse = self.surroundings(batch), len(batch.numbers) >= MANY_ATOMS
+        around, fuse = self.neighbour_list(batch), len(batch.numbers) >= MANY_ATOMS
         fields = around.element_fields(fuse)
         chosen = fields @ fields.new_tensor(self._choice)
         plain, coarse, merged = chosen.tensor_split([elements * len(_PAIR_SCALES), -1], dim=2)

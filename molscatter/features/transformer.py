@@ -14,7 +14,7 @@ from molscatter.errors import MolscatterError
 from molscatter.features.descriptor import Descriptor, Labels
 from molscatter.features.engine import check_all, compute_features
 from molscatter.features.presets import DEFAULT_PRESET, find_preset
-from molscatter.geometry import Structure
+from molscatter.molecules.geometry import Structure
 
 
 class Scattering(TransformerMixin, BaseEstimator):

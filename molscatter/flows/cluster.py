@@ -12,7 +12,7 @@ from prefect_dask import DaskTaskRunner
 from molscatter.errors import MolscatterError
 from molscatter.flows.labelling import label_batch
 from molscatter.flows.recipe import Recipe
-from molscatter.progress import progress_bar, say
+from molscatter.output.progress import progress_bar, say
 from molscatter.steps.label import Labelling, unlabelled
 from molscatter.storage.store import Store
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from filelock import FileLock, Timeout
 
 from molscatter.errors import MolscatterError
-from molscatter.progress import say
+from molscatter.output.progress import say
 from molscatter.storage.store import Store
 
 

@@ -23,7 +23,7 @@ from pydantic import (
 
 from molscatter.chem.dft import Method
 from molscatter.chem.dft.pool import DEFAULT_TIMEOUT
-from molscatter.chem.dft.properties import UNITS
+from molscatter.chem.dft.properties import QUANTITIES
 from molscatter.chem.generation.space import Space
 from molscatter.density import DENSITY
 from molscatter.errors import MolscatterError, unknown
@@ -101,7 +101,7 @@ class Train(Table):
     def cheap_method(self) -> Method | None:
         """Where `delta` is written as `xc/basis`, and DFT gives the target."""
         xc, _, basis = (self.delta or "").partition("/")
-        return Method(xc, basis) if basis and "@" not in xc and self.column in UNITS else None
+        return Method(xc, basis) if basis and "@" not in xc and self.column in QUANTITIES else None
 
     @property
     def column(self) -> str:
@@ -173,7 +173,7 @@ class Recipe(Table):
             raise MolscatterError("[active] needs [generate], which says what to draw pools from")
         if self.active and self.generate and self.generate.relax:
             raise MolscatterError("[active] ranks force-field geometries, so it excludes relax")
-        if self.active and (len(self.train) != 1 or self.train[0].target not in UNITS):
+        if self.active and (len(self.train) != 1 or self.train[0].target not in QUANTITIES):
             raise MolscatterError("[active] needs one [train], whose target is computed by DFT")
         if self.active and (self.train[0].delta or self.train[0].preset in ("scf", "learned")):
             raise MolscatterError("[active] ranks molecules by geometry: no delta, scf or learned")
@@ -211,7 +211,7 @@ class Recipe(Table):
 
     def target(self, store: Store, entry: Train) -> str:
         """The recipe's own method, where the store has the property from several sources."""
-        if self.runs_dft and entry.target in UNITS:
+        if self.runs_dft and entry.target in QUANTITIES:
             return store.label_name(self.method, entry.target)
         if self.runs_dft and entry.target == DENSITY:
             return f"{DENSITY}@{store.label_name(self.method).partition('@')[2]}"

@@ -6,7 +6,7 @@ from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
 from molscatter.chem.dft import Method
-from molscatter.progress import printable
+from molscatter.output.progress import printable
 from molscatter.steps.label import Labelling
 from molscatter.storage.records import Run
 from molscatter.storage.store import Store

@@ -15,7 +15,7 @@ from molscatter.errors import MolscatterError
 from molscatter.flows.checks import check
 from molscatter.flows.pipeline import carry_out
 from molscatter.flows.recipe import load_recipe
-from molscatter.progress import say
+from molscatter.output.progress import say
 from molscatter.storage.store import Store
 
 

@@ -14,7 +14,7 @@ from molscatter.flows import server
 from molscatter.flows.checks import check
 from molscatter.flows.locks import held
 from molscatter.flows.recipe import Schedule, load_recipe
-from molscatter.progress import printable, say
+from molscatter.output.progress import printable, say
 from molscatter.storage.store import Store
 
 HOME = ".prefect"

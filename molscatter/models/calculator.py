@@ -8,10 +8,10 @@ from ase import Atoms
 from ase.calculators import calculator
 
 from molscatter.errors import MolscatterError
-from molscatter.models.baseline import state_of
+from molscatter.models.composition import state_of
+from molscatter.models.file import load_model
 from molscatter.models.model import Model
-from molscatter.models.saved import load_model
-from molscatter.units import KCAL_PER_EV
+from molscatter.molecules.units import KCAL_PER_EV
 
 
 class Calculator(calculator.Calculator):

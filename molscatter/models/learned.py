@@ -13,9 +13,9 @@ from molscatter.features.descriptor import Descriptor
 from molscatter.features.engine import map_batches
 from molscatter.features.readouts import Readouts
 from molscatter.models.arrays import Floats, State
-from molscatter.models.formulas import FORMULAS
-from molscatter.models.kernel_space import KernelSpace
-from molscatter.models.network import Network
+from molscatter.models.atomwise.kernel.space import KernelSpace
+from molscatter.models.atomwise.neural.network import Network
+from molscatter.models.matrix.formulas import FORMULAS
 
 PREFIX = "module."
 

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from molscatter.errors import MolscatterError
 from molscatter.features.batch import Batch
 from molscatter.features.engine import check_all, map_batches
-from molscatter.geometry import Structure
 from molscatter.models.arrays import Floats
-from molscatter.models.baseline import Baseline
+from molscatter.models.composition import Composition
 from molscatter.models.learned import Learned
 from molscatter.models.preparation import Preparation
 from molscatter.models.uncertainty import Uncertainty
+from molscatter.molecules.geometry import Structure
 
 
 class Prediction(NamedTuple):
@@ -44,7 +44,7 @@ class Model:
     target: Target
     preset: str
     learned: Learned
-    baseline: Baseline
+    composition: Composition
     uncertainty: Uncertainty
     geometries: tuple[str, ...]
     """How the training geometries were made."""
@@ -56,7 +56,7 @@ class Model:
 
     def check(self, structure: Structure) -> None:
         """Refuse an element, a charge or a spin that the model never saw, or an unfit shape."""
-        self.baseline.check(structure)
+        self.composition.check(structure)
         self.preparation.check(structure)
         if not self.preparation.density:  # which is yet to come
             self.learned.descriptor.check(structure)
@@ -97,7 +97,7 @@ class Model:
 
     def complete(self, learned: Floats, structures: Sequence[Structure]) -> Floats:
         """Predictions, from the learned part."""
-        plain = self.baseline.columns(structures) @ self.learned.state["baseline_weights_"]
+        plain = self.composition.columns(structures) @ self.learned.state["baseline_weights_"]
         return (learned + plain) / self.target.scales(structures) + self.preparation.offsets(
             structures
         )

@@ -11,7 +11,7 @@ from torch import Tensor
 REFRESH = 20  # steps between updates of the bases
 
 
-class RotatedAdam:
+class SoapOptimizer:
     def __init__(self, parameters: Iterable[Tensor], momentum: float = 0.95, memory: float = 0.99):
         self.momentum, self.memory, self.steps = momentum, memory, 0
         self.tracks = [_Track(parameter) for parameter in parameters]

@@ -9,12 +9,12 @@ import numpy as np
 from molscatter.chem.dft import Method
 from molscatter.density import FreeAtoms, density_of, superpose
 from molscatter.errors import MolscatterError
-from molscatter.geometry import Structure
 from molscatter.models.arrays import Floats
-from molscatter.models.baseline import state_of
-from molscatter.models.density_model import DensityModel
-from molscatter.molecule import UNSTATED, Molecule
-from molscatter.units import IN_EV_FOR_ASE, KCAL_PER_EV
+from molscatter.models.composition import state_of
+from molscatter.models.densities.model import DensityModel
+from molscatter.molecules.geometry import Structure
+from molscatter.molecules.molecule import UNSTATED, Molecule
+from molscatter.molecules.units import IN_EV_FOR_ASE, KCAL_PER_EV
 
 
 @dataclass(frozen=True)

@@ -11,21 +11,21 @@ from numpy.typing import NDArray
 from molscatter.errors import MolscatterError
 from molscatter.features.descriptor import Descriptor
 from molscatter.features.engine import compute_features
-from molscatter.geometry import Structure
 from molscatter.models.arrays import Floats, Forces, Rows, least_squares
-from molscatter.models.atomic import AtomicRegressor
-from molscatter.models.baseline import Baseline
-from molscatter.models.catalogue import new_regressor
-from molscatter.models.evaluation import Evaluation
-from molscatter.models.importance import importance
+from molscatter.models.atomwise.regressor import AtomwiseRegressor
+from molscatter.models.composition import Composition
+from molscatter.models.finite_differences import FiniteDifferences
 from molscatter.models.learned import Learned
-from molscatter.models.linear import Differences, SmoothRegressor
+from molscatter.models.matrix.linear import Differences, SmoothRegressor
 from molscatter.models.model import Model, Target
 from molscatter.models.preparation import Preparation
-from molscatter.models.slopes import Slopes
-from molscatter.models.splits import MIN_GROUPS, group_order
+from molscatter.models.registry import new_regressor
 from molscatter.models.uncertainty import Uncertainty
-from molscatter.progress import say
+from molscatter.models.validation.evaluation import Evaluation
+from molscatter.models.validation.importance import importance
+from molscatter.models.validation.splits import MIN_GROUPS, group_order
+from molscatter.molecules.geometry import Structure
+from molscatter.output.progress import say
 
 
 @dataclass(frozen=True)
@@ -51,12 +51,12 @@ class Training:
 
     def fit(self, rows: Rows) -> Model:
         structures = self._structures(rows)
-        baseline, scales = Baseline.of(structures), self.target.scales(structures)
+        baseline, scales = Composition.of(structures), self.target.scales(structures)
         regressor, groups = new_regressor(self.model, self.descriptor), self.groups[rows]
         columns, values = baseline.columns(structures), (self.values - self._offsets)[rows] * scales
         inputs = self._inputs(rows)
         forces = [self.forces[row] for row in rows] if self.forces else []
-        if isinstance(regressor, AtomicRegressor):
+        if isinstance(regressor, AtomwiseRegressor):
             regressor.fit(inputs, values, groups, columns, forces)
         elif isinstance(regressor, SmoothRegressor):
             regressor.fit(inputs, values, groups, columns, self._differences(structures, forces))
@@ -70,7 +70,7 @@ class Training:
         return Model(self.target, *parts)
 
     def _differences(self, structures: list[Structure], forces: Forces) -> Differences | None:
-        if not len((slopes := Slopes.of(structures, forces)).rows):
+        if not len((slopes := FiniteDifferences.of(structures, forces)).rows):
             return None
         ahead, behind = (
             compute_features(self.descriptor, s) for s in (slopes.ahead, slopes.behind)
@@ -117,7 +117,7 @@ class Training:
             structures = self._structures(test)
             stages = (
                 state["path_"]
-                @ np.hstack([self._inputs(test), model.baseline.columns(structures)]).T
+                @ np.hstack([self._inputs(test), model.composition.columns(structures)]).T
             )
             errors = map(error, stages / self.target.scales(structures) + self._offsets[test])
             details["terms_curve"] = [*zip(state["path_terms_"].tolist(), errors, strict=True)][1:]
@@ -128,7 +128,7 @@ class Training:
 
     def _composition_only(self, model: Model, training: Rows, test: Rows) -> Floats:
         fitted, held = (
-            model.baseline.columns(structures) / self.target.scales(structures)[:, None]
+            model.composition.columns(structures) / self.target.scales(structures)[:, None]
             for structures in (self._structures(training), self._structures(test))
         )
         return (
@@ -137,7 +137,7 @@ class Training:
         )
 
     def _covered(self, model: Model, rows: Rows) -> Rows:
-        return rows[[model.baseline.covers(self.structures[row]) for row in rows]]
+        return rows[[model.composition.covers(self.structures[row]) for row in rows]]
 
     def _structures(self, rows: Rows) -> list[Structure]:
         return [self.structures[row] for row in rows]

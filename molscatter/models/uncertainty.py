@@ -11,12 +11,12 @@ from torch import Tensor
 
 from molscatter.features.batch import Batch
 from molscatter.features.engine import map_batches
+from molscatter.features.neighbours import NeighbourList
 from molscatter.features.readouts import Readouts
-from molscatter.features.reductions import scalar_products
-from molscatter.features.surroundings import Surroundings
-from molscatter.geometry import Structure
 from molscatter.models.arrays import Floats
-from molscatter.models.splits import assign_folds
+from molscatter.models.validation.splits import assign_folds
+from molscatter.molecules.geometry import Structure
+from molscatter.scattering.reductions import scalar_products
 
 LEVEL = 0.9
 FAMILIAR = 0.99  # the share of held-out training molecules whose novelty is at most 1
@@ -112,8 +112,8 @@ def _readouts(elements: Sequence[int]) -> Readouts:
     return Readouts(tuple(elements), scales=(0.6, 0.9, 1.4), L=2, cutoff=5.0)
 
 
-def _invariants(readouts: Readouts, batch: Batch) -> tuple[Surroundings, Tensor]:
-    around = readouts.surroundings(batch)
+def _invariants(readouts: Readouts, batch: Batch) -> tuple[NeighbourList, Tensor]:
+    around = readouts.neighbour_list(batch)
     return around, scalar_products(around.element_fields())
 
 

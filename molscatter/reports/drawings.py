@@ -7,8 +7,8 @@ from rdkit import Chem, rdBase
 from rdkit.Chem import rdDepictor, rdDetermineBonds
 from rdkit.Chem.Draw import rdMolDraw2D
 
-from molscatter.bonds import find_bonds
-from molscatter.molecule import Molecule
+from molscatter.molecules.bonds import find_bonds
+from molscatter.molecules.molecule import Molecule
 
 MAX_ATOMS = 300
 

@@ -8,8 +8,8 @@ import numpy as np
 from ase.data import chemical_symbols
 from numpy.typing import NDArray
 
-from molscatter.models.evaluation import Evaluation
-from molscatter.molecule import Molecule
+from molscatter.models.validation.evaluation import Evaluation
+from molscatter.molecules.molecule import Molecule
 
 WORST = 12
 SIZE_BINS = 24

@@ -14,10 +14,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from numpy.typing import NDArray
 
-from molscatter.bonds import find_bonds
 from molscatter.errors import MolscatterError
-from molscatter.files import replacing
-from molscatter.molecule import Molecule
+from molscatter.molecules.bonds import find_bonds
+from molscatter.molecules.molecule import Molecule
+from molscatter.output.files import replacing
 
 MARK = "molscatter"
 Floats = NDArray[np.floating]

@@ -12,9 +12,9 @@ from ase.data.colors import jmol_colors
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from molscatter.bonds import STRETCH
-from molscatter.models.evaluation import Evaluation
-from molscatter.molecule import Molecule
+from molscatter.models.validation.evaluation import Evaluation
+from molscatter.molecules.bonds import STRETCH
+from molscatter.molecules.molecule import Molecule
 from molscatter.reports.figures import worst_rows
 
 MAX_POINTS = 100_000

@@ -10,7 +10,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from molscatter.progress import printable
+from molscatter.output.progress import printable
 from molscatter.reports.figures import Figures
 
 

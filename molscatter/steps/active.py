@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from molscatter.chem.generation.space import Space
 from molscatter.errors import MolscatterError
+from molscatter.models.file import load_model
 from molscatter.models.model import Model
-from molscatter.models.saved import load_model
-from molscatter.molecule import Molecule
-from molscatter.progress import progress_bar
+from molscatter.molecules.molecule import Molecule
+from molscatter.output.progress import progress_bar
 from molscatter.steps.generate import PREFIX, Family, add_families, generated_ids, new_families
 from molscatter.storage.records import Run
 from molscatter.storage.store import Store
@@ -62,7 +62,7 @@ def promote(store: Store, candidate: Run) -> Verdict:
     models = [load_model(run.model_path) for run in (candidate, incumbent) if run]
     # A model has no answer for an element that it never saw.
     molecules = [
-        m for m in store.molecules(test) if all(model.baseline.covers(m) for model in models)
+        m for m in store.molecules(test) if all(model.composition.covers(m) for model in models)
     ]
     if not molecules:
         raise MolscatterError("no test molecule has only trained elements; raise [generate] count")
@@ -78,7 +78,7 @@ def uncertainty(model: Model, molecules: Sequence[Molecule]) -> NDArray[np.float
     """Half the width of each prediction's interval; infinite where there is no prediction."""
     widths = np.full(len(molecules), np.inf)
     if known := [
-        index for index, molecule in enumerate(molecules) if model.baseline.covers(molecule)
+        index for index, molecule in enumerate(molecules) if model.composition.covers(molecule)
     ]:
         widths[known] = model.assess([molecules[index] for index in known]).half_width
     return widths

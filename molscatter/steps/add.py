@@ -11,8 +11,9 @@ from molscatter.chem.readers.formats import find_files
 from molscatter.chem.readers.replicates import Replicates
 from molscatter.density import DENSITY
 from molscatter.errors import MolscatterError, unknown
-from molscatter.molecule import Molecule
-from molscatter.progress import console, progress_bar, say
+from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.quantity import Quantity
+from molscatter.output.progress import console, progress_bar, say
 from molscatter.storage.records import Added
 from molscatter.storage.store import Store
 
@@ -40,7 +41,7 @@ def add(
     """Store the good records, in one transaction. With none, it raises and stores nothing."""
     declared, remarks, replicates = units or Units(), Remarks(), Replicates()
     counts: Counter[str] = Counter()
-    known_units: dict[str, str] = {}
+    known_units: dict[str, Quantity] = {}
 
     def good(records: Iterator[Record]) -> Iterator[Molecule]:
         with progress_bar("reading", None if console.is_terminal else 0) as advance:
@@ -50,9 +51,9 @@ def add(
                     remarks.reject(record, record.error)
                     continue
                 remarks.accept(record)
-                arrays = {"forces": molecule.forces, DENSITY: molecule.density}
+                arrays = {"forces": molecule.forces or None, DENSITY: molecule.density}
                 counts.update([*molecule.properties, *(k for k in arrays if arrays[k] is not None)])
-                known_units.update(record.units)
+                known_units.update({name: Quantity(unit) for name, unit in record.units.items()})
                 yield replicates.kept_apart(record, molecule)
         if remarks.rejected < remarks.records:
             _check_declarations(declared, counts, known_units)
@@ -78,7 +79,9 @@ def add(
     return Imported(added, remarks.rejected, counts)
 
 
-def _check_declarations(declared: Units, found: Counter[str], converted: dict[str, str]) -> None:
+def _check_declarations(
+    declared: Units, found: Counter[str], converted: dict[str, Quantity]
+) -> None:
     """A unit that applied to nothing means that some values would be stored unconverted."""
     for column in declared.columns:
         if column not in found:

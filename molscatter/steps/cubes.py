@@ -14,8 +14,8 @@ from molscatter.chem.readers import Record, Remarks
 from molscatter.density import KINDS, Density
 from molscatter.errors import MolscatterError, unknown
 from molscatter.features.rasterizing import BLUR, check_spacing, rasterize
-from molscatter.files import replacing
-from molscatter.models.density_model import DensityModel
+from molscatter.models.densities.model import DensityModel
+from molscatter.output.files import replacing
 from molscatter.steps.predict import admitted
 
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from molscatter.errors import MolscatterError, unknown
-from molscatter.files import replacing
-from molscatter.progress import progress_bar
+from molscatter.output.files import replacing
+from molscatter.output.progress import progress_bar
 from molscatter.storage.exports import FORMATS
 from molscatter.storage.segment import sync
 from molscatter.storage.store import Store

@@ -9,8 +9,8 @@ from molscatter.errors import unknown
 from molscatter.features.descriptor import Descriptor
 from molscatter.features.engine import ENGINES, compute_features
 from molscatter.features.presets import DEFAULT_PRESET, find_preset
-from molscatter.molecule import naming
-from molscatter.progress import progress_bar
+from molscatter.molecules.molecule import naming
+from molscatter.output.progress import progress_bar
 from molscatter.settings import Settings
 from molscatter.steps import preparing
 from molscatter.storage.records import Provenance, versions_of
@@ -22,6 +22,8 @@ BATCH = {"torch": 500, "kymatio": 10}  # molecules to a write, so that a kill co
 @dataclass(frozen=True)
 class ByKymatio(Settings):
     """Keeps Kymatio's features apart from ours: a model would feel the difference."""
+
+    kind = "ByKymatio"
 
     features: dict[str, Any]
 

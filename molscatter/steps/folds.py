@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from molscatter.errors import MolscatterError
 from molscatter.models.arrays import Rows
-from molscatter.models.splits import MIN_GROUPS, assign_folds, hold_out
-from molscatter.progress import say
+from molscatter.models.validation.splits import MIN_GROUPS, assign_folds, hold_out
+from molscatter.output.progress import say
 from molscatter.storage.store import Store
 
 CROSS_VALIDATED = 2000  # by default; past this many molecules, one test set measures well enough

@@ -8,13 +8,13 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from molscatter.bonds import graph_keys
 from molscatter.chem.dft import Method
 from molscatter.chem.dft.pool import Job, Pool
 from molscatter.chem.generation.space import Space
 from molscatter.errors import MolscatterError
-from molscatter.molecule import Molecule
-from molscatter.progress import progress_bar, say
+from molscatter.molecules.bonds import graph_keys
+from molscatter.molecules.molecule import Molecule
+from molscatter.output.progress import progress_bar, say
 from molscatter.steps import label
 from molscatter.storage.records import Failure
 from molscatter.storage.store import Store

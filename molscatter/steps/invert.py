@@ -7,12 +7,12 @@ import numpy as np
 import torch
 
 from molscatter.errors import MolscatterError
-from molscatter.features.grid import align
 from molscatter.features.presets import find_preset
-from molscatter.features.wavelets import gaussian_monomials
 from molscatter.models.arrays import Floats
-from molscatter.molecule import Molecule, naming
-from molscatter.shells import electron_counts
+from molscatter.molecules.molecule import Molecule, naming
+from molscatter.molecules.shells import electron_counts
+from molscatter.scattering.grid import align
+from molscatter.scattering.wavelets import gaussian_monomials
 from molscatter.studies.inversion import recover_geometry, recover_volume
 from molscatter.studies.superposition import superposed
 

@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from molscatter.chem.dft import Method
 from molscatter.chem.dft.pool import DEFAULT_TIMEOUT, Job, Outcome, Pool
-from molscatter.chem.dft.properties import UNITS, compute_free_atoms, free_densities, values_of
+from molscatter.chem.dft.properties import QUANTITIES, compute_free_atoms, free_densities, values_of
 from molscatter.density import FreeAtoms
 from molscatter.errors import MolscatterError
-from molscatter.molecule import Molecule
-from molscatter.progress import progress_bar
+from molscatter.molecules.molecule import Molecule
+from molscatter.output.progress import progress_bar
 from molscatter.storage.densities import with_density
 from molscatter.storage.records import Failure, Label, Provenance, versions_of
 from molscatter.storage.store import Store
@@ -106,7 +106,7 @@ def label(
                 continue
             result, values = outcome.result, values_of(outcome.key, outcome.result, atoms)
             done = Label(outcome.key.id, values, result.forces, result.density)
-            store.add_labels(provenance, [done], UNITS)
+            store.add_labels(provenance, [done], QUANTITIES)
             report.labelled += 1
             advance(1)
     report.postponed = len(pending) - report.labelled - len(report.failures)

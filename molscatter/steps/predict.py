@@ -8,7 +8,7 @@ from molscatter.chem.readers import Record, Remarks
 from molscatter.errors import MolscatterError
 
 if TYPE_CHECKING:
-    from molscatter.models.density_model import DensityModel
+    from molscatter.models.densities.model import DensityModel
     from molscatter.models.model import Model
     from molscatter.models.preparation import Preparation
 

@@ -13,10 +13,10 @@ from molscatter.features.density_integrals import DensityIntegrals
 from molscatter.features.descriptor import Descriptor
 from molscatter.features.presets import DEFAULT_PRESET
 from molscatter.models.arrays import Rows
+from molscatter.models.file import load_model
 from molscatter.models.preparation import Preparation
-from molscatter.models.saved import load_model
-from molscatter.molecule import Molecule, naming
-from molscatter.progress import say
+from molscatter.molecules.molecule import Molecule, naming
+from molscatter.output.progress import say
 from molscatter.steps.label import free_atoms
 from molscatter.steps.train_density import is_density
 from molscatter.storage.densities import TABLE, density_source, read_densities, with_density

@@ -10,7 +10,7 @@ import numpy as np
 
 from molscatter.features.descriptor import Descriptor
 from molscatter.features.presets import PRESETS
-from molscatter.models.catalogue import MODELS
+from molscatter.models.registry import MODELS
 from molscatter.steps.featurize import ByKymatio, complete_features, feature_settings
 from molscatter.steps.preparing import resolve_base
 from molscatter.steps.train import is_stale, train
@@ -53,7 +53,7 @@ def _feature_jobs(store: Store, damaged: dict[str, list[Damage]]) -> Iterator[Jo
                 drop = partial(store.drop_features, features.key)
                 yield Job(f"discard {title}: damaged, and no preset has that name now", drop)
             continue
-        by_kymatio = features.settings["kind"] == ByKymatio.__name__
+        by_kymatio = features.settings["kind"] == ByKymatio.kind
         settings = features.settings["features"] if by_kymatio else features.settings
         engine = "kymatio" if by_kymatio else "torch"
         elements = {"elements": settings["elements"] or store.elements()}

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from molscatter.errors import MolscatterError, unknown
-from molscatter.files import replacing
+from molscatter.output.files import replacing
 from molscatter.reports import render
 from molscatter.reports.drawings import drawing
 from molscatter.reports.figures import Composition, Figures, held_out_figures, worst_rows

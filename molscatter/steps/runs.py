@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from molscatter.files import replacing
-from molscatter.models.density_model import OPERATOR, DensityModel
-from molscatter.models.evaluation import Evaluation
+from molscatter.models.densities.model import OPERATOR, DensityModel
+from molscatter.models.file import save_model
 from molscatter.models.model import Model
-from molscatter.models.saved import save_model
+from molscatter.models.validation.evaluation import Evaluation
+from molscatter.output.files import replacing
 from molscatter.storage.records import Run, versions_of
 from molscatter.storage.segment import Arrays
 from molscatter.storage.store import Store

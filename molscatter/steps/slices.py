@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
-from molscatter.features.grid import align, principal_axes
 from molscatter.features.rasterizing import BLUR, rotated, sample_terms
-from molscatter.models.density_model import OPERATOR
-from molscatter.models.saved import load_model
+from molscatter.models.densities.model import OPERATOR
+from molscatter.models.file import load_model
+from molscatter.scattering.grid import align, principal_axes
 from molscatter.storage.densities import TABLE, read_densities, with_density
 from molscatter.storage.store import Store
 
@@ -35,7 +35,7 @@ def density_slice(store: Store, preferred: tuple[str, ...]) -> dict[str, str] | 
     molecule = max(heights, key=lambda m: (heights[m].abs().max() < 0.1, (m.numbers > 1).sum()))
     (density,) = read_densities(store, sources[source], [molecule.id])
     terms = {kind: density.coefficients(kind) for kind in ("total", "deformation")}
-    if operator and operator.baseline.covers(molecule):
+    if operator and operator.composition.covers(molecule):
         terms["learned deformation"] = operator.predict([molecule])[0].coefficients("deformation")
 
     positions = torch.tensor(molecule.positions)

@@ -11,17 +11,17 @@ from numpy.typing import ArrayLike
 from molscatter.errors import MolscatterError
 from molscatter.features.descriptor import Descriptor
 from molscatter.features.presets import DEFAULT_PRESET, PRESETS, find_preset
-from molscatter.models.atomic import AtomicRegressor
-from molscatter.models.baseline import is_extensive
-from molscatter.models.catalogue import MODELS, default_model, new_regressor
-from molscatter.models.density_model import OPERATOR
-from molscatter.models.density_training import SETTINGS
-from molscatter.models.kernel import fits_kernel
+from molscatter.models.atomwise.kernel.regressor import fits_kernel
+from molscatter.models.atomwise.regressor import AtomwiseRegressor
+from molscatter.models.composition import is_extensive
+from molscatter.models.densities.model import OPERATOR
+from molscatter.models.densities.training import SETTINGS
+from molscatter.models.file import is_model
 from molscatter.models.model import Model, Target
-from molscatter.models.saved import is_model
+from molscatter.models.registry import MODELS, default_model, new_regressor
 from molscatter.models.training import Training
-from molscatter.molecule import Molecule
-from molscatter.progress import say
+from molscatter.molecules.molecule import Molecule
+from molscatter.output.progress import say
 from molscatter.steps import preparing
 from molscatter.steps.featurize import complete_features, feature_settings
 from molscatter.steps.folds import groups_of, held_out_sets
@@ -189,7 +189,7 @@ def is_stale(run: Run) -> bool:
 
 def _settings(descriptor: Descriptor, model: str, engine: str) -> dict[str, Any]:
     regressor, features = new_regressor(model, descriptor), feature_settings(descriptor, engine)
-    if (atomic := isinstance(regressor, AtomicRegressor)) and engine != "torch":
+    if (atomic := isinstance(regressor, AtomwiseRegressor)) and engine != "torch":
         raise MolscatterError(f"the engine {engine!r} needs --preset kymatio-qm7")
     return {
         "model": model,

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from molscatter.density import DENSITY
 from molscatter.errors import MolscatterError
-from molscatter.models.density_model import OPERATOR
-from molscatter.models.density_training import SETTINGS, errors_of, fit_operator
+from molscatter.models.densities.model import OPERATOR
+from molscatter.models.densities.training import SETTINGS, errors_of, fit_operator
 from molscatter.steps.folds import groups_of, held_out_sets
 from molscatter.steps.runs import keep_run, run_key
 from molscatter.storage.densities import density_source, read_densities, with_density
@@ -51,7 +51,7 @@ def train_density(store: Store, request: dict[str, Any], ids: ArrayLike | None) 
         "folds": min(len(test), 1),
     }
     if len(test):
-        if not (tested := [molecules[r] for r in test if model.baseline.covers(molecules[r])]):
+        if not (tested := [molecules[r] for r in test if model.composition.covers(molecules[r])]):
             raise MolscatterError("no held-out molecule has only elements that the operator saw")
         learned, free = errors_of(model, tested := tested[:MAX_TESTED]).T
         scores = {"mae": learned.mean(), "rmse": np.sqrt(np.mean(learned**2))}

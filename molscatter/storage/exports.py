@@ -12,12 +12,12 @@ import numpy as np
 import zarr
 from ase.data import chemical_symbols
 
-from molscatter.molecule import UNSTATED, Molecule
+from molscatter.molecules.molecule import UNSTATED, Molecule
+from molscatter.molecules.units import IN_EV_FOR_ASE, KCAL_PER_EV
+from molscatter.output.tables import csv_text, write_csv
 from molscatter.storage.properties import headings, sources_with, unused
 from molscatter.storage.segment import ROOT_FILE, rows_per_chunk
 from molscatter.storage.store import Store
-from molscatter.tables import csv_text, write_csv
-from molscatter.units import IN_EV_FOR_ASE, KCAL_PER_EV
 
 BATCH = 5000
 CSV_FIELDS = ["name", "formula"]

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from molscatter.bonds import graph_keys
 from molscatter.errors import MolscatterError
-from molscatter.molecule import Molecule
+from molscatter.molecules.bonds import graph_keys
+from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.quantity import Quantity
 from molscatter.storage.manifest import Record
 from molscatter.storage.properties import find_source, new_source, property_code, sources_with
 from molscatter.storage.records import Added, Conflict, Label
@@ -72,7 +73,11 @@ def append_molecules(draft: Transaction, batch: list[Molecule], graphs: Mapping[
 
 
 def append_values(
-    draft: Transaction, source: int, labels: Sequence[Label], units: Mapping[str, str], novel: bool
+    draft: Transaction,
+    source: int,
+    labels: Sequence[Label],
+    quantities: Mapping[str, Quantity],
+    novel: bool,
 ) -> int:
     """Store the values that the source lacks. `novel` molecules have none, so need no search."""
     parts = []
@@ -80,7 +85,7 @@ def append_values(
         values = np.array([label.values.get(column, np.nan) for label in labels], np.float64)
         ids = np.array([label.id for label in labels], np.int64)[np.isfinite(values)]
         if len(values := values[np.isfinite(values)]):
-            code = property_code(draft.state, source, column, units.get(column, ""))
+            code = property_code(draft.state, source, column, quantities.get(column, Quantity()))
             new = np.arange(len(ids)) if novel else new_rows(draft, "values", ids, code)
             draft.state["properties"][code]["count"] += len(new)
             parts.append((ids[new], np.full(len(new), code, np.int32), values[new]))
@@ -130,9 +135,13 @@ class Import:
     """One call of `Store.add`, which arrives in batches."""
 
     def __init__(
-        self, draft: Transaction, files: Sequence[Path], name: str | None, units: Mapping[str, str]
+        self,
+        draft: Transaction,
+        files: Sequence[Path],
+        name: str | None,
+        quantities: Mapping[str, Quantity],
     ) -> None:
-        self.draft, self.name, self.units = draft, name, units
+        self.draft, self.name, self.quantities = draft, name, quantities
         self.files = text(dict.fromkeys(str(Path(file).resolve()) for file in files))
         self.added = Added()
         self.source: int | None = None
@@ -146,13 +155,15 @@ class Import:
         self.added.molecules += new
         self.added.known += len(batch) - new
         self.informative |= new > 0
-        if valued := [m for m in batch if m.properties or m.forces is not None or m.density]:
+        if valued := [m for m in batch if m.properties or m.forces or m.density]:
             if self.source is None:
                 self.source = self._open_source()
                 self.added.source = self.draft.state["sources"][self.source]["name"]
-            labels = [Label(m.id, m.properties, m.forces, m.density) for m in valued]
+            labels = [Label(m.id, m.properties, m.forces.get("forces"), m.density) for m in valued]
             novel = new == len(batch)
-            self.added.values += append_values(self.draft, self.source, labels, self.units, novel)
+            self.added.values += append_values(
+                self.draft, self.source, labels, self.quantities, novel
+            )
             self.added.values += append_atomwise(self.draft, self.source, labels)
             self.informative |= any(m.density for m in valued)
             if not novel:
@@ -200,12 +211,12 @@ class Import:
             for index, (molecule, value) in enumerate(offers):
                 pairs = {s: (v[index], value) for s, v in held.items() if not math.isnan(v[index])}
                 self._judge(molecule.name, column, pairs)
-        ids = [m.id for m in molecules if m.forces is not None]
+        ids = [m.id for m in molecules if m.forces]
         forces = {
             code: self.draft.forces(code, np.array(ids)) for code in sources_with(state, "forces")
         }
         for molecule in molecules:
-            if (offered := molecule.forces) is not None:
+            if (offered := molecule.forces.get("forces")) is not None:
                 stored = {
                     s: by_id[molecule.id] for s, by_id in forces.items() if molecule.id in by_id
                 }

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from molscatter.errors import MolscatterError
+from molscatter.molecules.quantity import Quantity
 from molscatter.settings import Settings
 from molscatter.storage import ingest, properties
 from molscatter.storage.molecules import MoleculeStore, rows_of
@@ -24,14 +25,14 @@ LABEL = "atomization_energy"
 
 class LabelStore(MoleculeStore):
     def add_labels(
-        self, method: Provenance, labels: Sequence[Label], units: Mapping[str, str] = {}
+        self, method: Provenance, labels: Sequence[Label], quantities: Mapping[str, Quantity] = {}
     ) -> None:
         """A value that the method already has is kept; forces and densities may come later."""
         if labels:
             with self.transaction() as draft:
                 rows_of(draft, "molecules", [label.id for label in labels])
                 source = _open_method(draft, method)
-                ingest.append_values(draft, source, labels, units, novel=False)
+                ingest.append_values(draft, source, labels, quantities, novel=False)
                 ingest.append_atomwise(draft, source, labels)
                 own = [p["count"] for p in draft.state["properties"] if p["source"] == source]
                 record = draft.state["sources"][source]

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from molscatter.errors import MolscatterError
-from molscatter.molecule import Molecule
+from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.quantity import Quantity
 from molscatter.storage import ingest, properties
 from molscatter.storage.manifest import Record
 from molscatter.storage.records import Added, Property
@@ -66,21 +67,21 @@ class MoleculeStore:
         molecules: Iterable[Molecule],
         files: Sequence[Path] = (),
         source: str | None = None,
-        units: Mapping[str, str] = {},
+        quantities: Mapping[str, Quantity] = {},
         graphs: Mapping[int, int] = {},
     ) -> Added:
         """Store what is new of a stream of molecules, with their properties and forces.
 
         The values belong to the named `source`; else to the source that already holds one of
-        `files`; else to a new one named after the first file. `units` is by column. `graphs`, by
-        id, spares computing graph keys. Both may be filled as the stream is read. If the stream
-        raises, nothing is stored.
+        `files`; else to a new one named after the first file. `quantities` is by column.
+        `graphs`, by id, spares computing graph keys. Both may be filled as the stream is read. If
+        the stream raises, nothing is stored.
         """
         batches = ingest.batches(molecules)
         if (first := next(batches, None)) is None:
             return Added()
         with self.transaction() as draft:
-            job = ingest.Import(draft, files, source, units)
+            job = ingest.Import(draft, files, source, quantities)
             for batch in itertools.chain([first], batches):
                 job.add(batch, graphs)
             return job.finish()

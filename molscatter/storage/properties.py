@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Container, Iterable
+from dataclasses import asdict
 
 from molscatter.errors import MolscatterError, unknown
+from molscatter.molecules.quantity import Quantity
 from molscatter.storage.manifest import Record
 from molscatter.storage.records import Property
 
@@ -32,6 +34,7 @@ def list_properties(state: Record) -> list[Property]:
             entry["unit"],
             (state["sources"][entry["source"]]["name"],),
             (code,),
+            entry.get("is_energy", False),
         )
         for code, entry in enumerate(entries)
         for column in [entry["column"]]
@@ -72,7 +75,9 @@ def resolve(state: Record, name: str) -> Property:
     if len(units := {p.unit for p in parts} - {""}) > 1:
         raise MolscatterError(f"{name!r} would mix the units {' and '.join(sorted(units))}")
     codes = tuple(p.codes[0] for p in parts)
-    return Property(name, name, column, "".join(units), tuple(sources), codes)
+    return Property(
+        name, name, column, "".join(units), tuple(sources), codes, all(p.is_energy for p in parts)
+    )
 
 
 def sources_with(state: Record, table: str) -> dict[int, str]:
@@ -91,9 +96,10 @@ def new_source(state: Record, name: str, **fields: object) -> int:
     return len(state["sources"]) - 1
 
 
-def property_code(state: Record, source: int, column: str, unit: str) -> int:
+def property_code(state: Record, source: int, column: str, quantity: Quantity) -> int:
     """The code of a source's column, which is registered if it is new."""
     entries, source_name = state["properties"], state["sources"][source]["name"]
+    unit = quantity.unit
     for code, entry in enumerate(entries):
         if (entry["source"], entry["column"]) == (source, column):
             if unit and entry["unit"] not in ("", unit):
@@ -105,6 +111,6 @@ def property_code(state: Record, source: int, column: str, unit: str) -> int:
             return code
     qualified = unused(f"{column}@{source_name}", {entry["qualified"] for entry in entries})
     entries.append(
-        {"source": source, "column": column, "qualified": qualified, "unit": unit, "count": 0}
+        {"source": source, "column": column, "qualified": qualified, "count": 0} | asdict(quantity)
     )
     return len(entries) - 1

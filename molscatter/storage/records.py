@@ -90,6 +90,8 @@ class Property:
     """Empty where unknown."""
     sources: tuple[str, ...]
     codes: tuple[int, ...]
+    is_energy: bool = False
+    """As in `Quantity`."""
 
 
 @dataclass(frozen=True)

@@ -114,7 +114,7 @@ def transaction(root: Path, cache: dict[tuple[str, str], Any]) -> Iterator[Trans
     try:
         lock.acquire(timeout=PATIENCE)
     except Timeout:
-        from molscatter.progress import say
+        from molscatter.output.progress import say
 
         say(f"waiting for another molscatter that is writing to {root}")
         lock.acquire()

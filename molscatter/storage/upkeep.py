@@ -3,7 +3,7 @@
 import secrets
 from dataclasses import dataclass
 
-from molscatter.progress import progress_bar
+from molscatter.output.progress import progress_bar
 from molscatter.storage.features import FEATURES
 from molscatter.storage.manifest import open_segment, read_manifest, segment_entries
 from molscatter.storage.segment import DamageError

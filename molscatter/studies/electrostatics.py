@@ -15,11 +15,11 @@ from scipy.special import erf
 
 from molscatter.errors import MolscatterError
 from molscatter.features.fields import moduli_of_gaussians
-from molscatter.features.grid import Grid, align, box_of
 from molscatter.features.integrals import refuse_too_large
-from molscatter.features.wavelets import amplitude
 from molscatter.models.arrays import Floats
-from molscatter.units import KCAL_PER_EV
+from molscatter.molecules.units import KCAL_PER_EV
+from molscatter.scattering.grid import Grid, align, box_of
+from molscatter.scattering.wavelets import amplitude
 
 PER_OCTAVE = 3
 FINEST_PRECISION = 1e-6

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from molscatter.features.batch import Batch
 from molscatter.features.descriptor import Descriptor
-from molscatter.features.volumes import HarmonicScattering3D
-from molscatter.geometry import Structure
 from molscatter.models.arrays import Floats
+from molscatter.molecules.geometry import Structure
+from molscatter.scattering.volumes import HarmonicScattering3D
 
 # Relative mismatches of the coefficients:
 PROMISING = 1e-2  # after the first steps, below this it is worth the last ones

@@ -8,12 +8,12 @@ import torch
 
 from molscatter.features.descriptor import Descriptor
 from molscatter.features.engine import compute_features
-from molscatter.features.grid import principal_axes
 from molscatter.features.planar import Planar
 from molscatter.features.readouts import Readouts
-from molscatter.features.soap import Soap
+from molscatter.features.reference.soap import Soap
 from molscatter.models.arrays import Floats
-from molscatter.molecule import Molecule, naming
+from molscatter.molecules.molecule import Molecule, naming
+from molscatter.scattering.grid import principal_axes
 
 SIZES = (1e-1, 3e-2, 1e-2, 3e-3, 1e-3)
 FREQUENCIES = (1.0, 10.0, 100.0)  # per Å

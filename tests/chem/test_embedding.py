@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from rdkit import Chem
 
-from molscatter.bonds import find_bonds
 from molscatter.chem.embedding import embed
 from molscatter.errors import MolscatterError
-from molscatter.molecule import UNSTATED
+from molscatter.molecules.bonds import find_bonds
+from molscatter.molecules.molecule import UNSTATED
 
 
 def from_smiles(smiles, seed=0):

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from rdkit import Chem
 from rdkit.Chem import rdMolDescriptors
 
-from molscatter.bonds import find_bonds, graph_key
 from molscatter.chem.embedding import force_field
 from molscatter.chem.generation import geometries, graphs
 from molscatter.chem.generation.graphs import distinct_smiles
 from molscatter.chem.generation.rules import VALENCES, is_sensible
 from molscatter.chem.generation.space import Space
 from molscatter.errors import MolscatterError
+from molscatter.molecules.bonds import find_bonds, graph_key
 
 
 def test_drawing_finds_nothing_that_enumeration_misses(monkeypatch):

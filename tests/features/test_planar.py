@@ -8,7 +8,7 @@ from scipy.signal import fftconvolve
 from scipy.spatial.transform import Rotation
 
 from molscatter import MolscatterError, MorletScattering2D, Scattering
-from molscatter.features.morlets import XI
+from molscatter.scattering.morlets import XI
 
 
 def blobs(angle=0.0, size=64):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
 from molscatter import HarmonicScattering3D, MolscatterError
-from molscatter.features.kymatio_engine import kymatio_class
+from molscatter.features.reference.kymatio_engine import kymatio_class
 
 
 def smooth(shape, seed=0, width=2.0):

@@ -5,19 +5,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import eval_legendre
 
-from molscatter.features import convolution
 from molscatter.features.batch import Batch
 from molscatter.features.fields import moduli_of_gaussians
-from molscatter.features.grid import Grid, box_of
+from molscatter.features.neighbours import NeighbourList
 from molscatter.features.readouts import MANY_ATOMS, Readouts
-from molscatter.features.reductions import (
+from molscatter.scattering import convolution
+from molscatter.scattering.grid import Grid, box_of
+from molscatter.scattering.reductions import (
     by_degree,
     manhattan,
     modulus_of_products,
     power_sums,
 )
-from molscatter.features.surroundings import Surroundings
-from molscatter.features.wavelets import amplitude, evaluate_harmonics
+from molscatter.scattering.wavelets import amplitude, evaluate_harmonics
 from tests.samples import displaced
 
 CENTRES = torch.tensor([[[-2.0, 1, 0.5], [2, -1, 0], [0, 0.3, -0.5]]], dtype=torch.float64)
@@ -72,7 +72,7 @@ def test_the_fused_read_outs_equal_torchs(L):
 
 def test_read_outs_are_the_engines_fields_at_the_nuclei():
     batch = Batch.of([displaced("CH4", 0)], torch.device("cpu"), torch.float64)
-    around = Surroundings.of(batch, np.zeros(5, int), 1, [0.9], 3, cutoff=100.0)
+    around = NeighbourList.of(batch, np.zeros(5, int), 1, [0.9], 3, cutoff=100.0)
     carbon = [x.view(1, 1) for x in batch.positions[0]]
     others = batch.positions[None, 1:], torch.ones(1, 1, 4, dtype=torch.float64)
     expected = moduli_of_gaussians(*others, 0.0, 0.9, 3, carbon)

@@ -12,11 +12,11 @@ from ase.calculators.fd import calculate_numerical_forces
 from molscatter import Calculator, MolscatterError, load_model
 from molscatter.features.engine import compute_features
 from molscatter.features.presets import PRESETS
-from molscatter.models.catalogue import MODELS
-from molscatter.models.kernel_sums import SmallGram, add_gram
+from molscatter.models.atomwise.kernel.sums import SmallGram, add_gram
+from molscatter.models.atomwise.neural.regressor import Neural
+from molscatter.models.file import save_model
 from molscatter.models.model import Target
-from molscatter.models.neural import Neural
-from molscatter.models.saved import save_model
+from molscatter.models.registry import MODELS
 from molscatter.models.training import Training
 from tests.samples import dataset, displaced, morse
 
@@ -45,7 +45,7 @@ def trained(name, preset):
 def test_it_beats_the_composition_on_new_geometries(kind):
     structures, energies = dataset(1, seed=500)
     model = trained(*kind)
-    counts = model.baseline.columns(structures)
+    counts = model.composition.columns(structures)
     plain = np.abs(counts @ np.linalg.lstsq(counts, energies)[0] - energies).mean()
     assert np.abs(model.predict(structures) - energies).mean() < 0.35 * plain
 
@@ -151,7 +151,7 @@ def test_forces_in_training_improve_forces(name):
 def test_coulomb_matrices_learn_with_the_laplacian_kernel(preset, tmp_path):
     save_model(fit("laplacian", preset, *dataset(4)), tmp_path / "model")
     model, (structures, energies) = load_model(tmp_path / "model"), dataset(1, seed=500)
-    counts = model.baseline.columns(structures)
+    counts = model.composition.columns(structures)
     plain = np.abs(counts @ np.linalg.lstsq(counts, energies)[0] - energies).mean()
     assert np.abs(model.predict(structures) - energies).mean() < 0.5 * plain
     with pytest.raises(MolscatterError, match="30 atoms, and these Coulomb matrices have 29 rows"):

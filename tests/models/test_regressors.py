@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from molscatter.models.laplacian import Laplacian
-from molscatter.models.linear import PartialLeastSquares, Ridge
-from molscatter.models.multilinear import Multilinear
-from molscatter.models.sparse import OrthogonalLeastSquares
-from molscatter.models.splits import assign_folds, hold_out
+from molscatter.models.matrix.laplacian import Laplacian
+from molscatter.models.matrix.linear import PartialLeastSquares, Ridge
+from molscatter.models.matrix.multilinear import Multilinear
+from molscatter.models.matrix.sparse import OrthogonalLeastSquares
+from molscatter.models.validation.splits import assign_folds, hold_out
 
 LINEAR = [Ridge(), PartialLeastSquares(), OrthogonalLeastSquares()]
 

@@ -7,8 +7,8 @@ from ase.collections import g2
 
 from molscatter.chem.dft import Method
 from molscatter.errors import MolscatterError
-from molscatter.models.evaluation import Evaluation
-from molscatter.molecule import Molecule
+from molscatter.models.validation.evaluation import Evaluation
+from molscatter.molecules.molecule import Molecule
 from molscatter.reports import points, render
 from molscatter.reports.figures import Composition, held_out_figures
 from molscatter.steps.report import build_report, report

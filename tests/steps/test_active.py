@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from molscatter.chem.generation.space import Space
-from molscatter.models.saved import load_model
-from molscatter.molecule import Molecule
+from molscatter.models.file import load_model
+from molscatter.molecules.molecule import Molecule
 from molscatter.steps import active
 from molscatter.steps.generate import new_families
 from molscatter.steps.train import train

@@ -28,8 +28,8 @@ from molscatter import (
 from molscatter.chem.dft import Method
 from molscatter.chem.readers import Remarks, Units, read_records
 from molscatter.features.rasterizing import Lattice, rasterize, rotated, sample_terms
-from molscatter.models import density_training
-from molscatter.molecule import Molecule
+from molscatter.models.densities import training as density_training
+from molscatter.molecules.molecule import Molecule
 from molscatter.steps.add import add
 from molscatter.steps.compare import compare
 from molscatter.steps.cubes import stored_density, write_cube
@@ -220,7 +220,7 @@ def test_a_model_makes_for_itself_what_the_store_gave_it(store, operator, preset
     model, molecules = load_model(run.model_path), list(store.molecules())[:2]
     ids = [molecule.id for molecule in molecules]
     stored = model.learned.of_inputs(store.features(run.record["features"], ids))
-    stored += model.baseline.columns(molecules) @ model.learned.state["baseline_weights_"]
+    stored += model.composition.columns(molecules) @ model.learned.state["baseline_weights_"]
     stored += store.values_of(f"atomization_energy@{delta}", ids) if delta else 0
     np.testing.assert_allclose(model.predict([m.to_atoms() for m in molecules]), stored, atol=0.02)
     (atoms := molecules[0].to_atoms()).calc = Calculator(model)

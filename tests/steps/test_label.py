@@ -8,7 +8,7 @@ import pytest
 
 from molscatter.chem.dft import Method
 from molscatter.errors import MolscatterError
-from molscatter.molecule import Molecule
+from molscatter.molecules.molecule import Molecule
 from molscatter.steps.label import label, relax, unlabelled
 from molscatter.storage.store import Store
 

@@ -10,7 +10,7 @@ from ase.collections import g2
 from molscatter import load_model
 from molscatter.chem.readers import Remarks, read_records
 from molscatter.errors import MolscatterError
-from molscatter.molecule import Molecule
+from molscatter.molecules.molecule import Molecule
 from molscatter.steps import predict as step
 from molscatter.steps.train import train
 from molscatter.storage.store import Store

@@ -10,7 +10,7 @@ from molscatter import Calculator, MolscatterError, load_model
 from molscatter.chem.dft import Method
 from molscatter.features.presets import PRESETS
 from molscatter.models.training import Training
-from molscatter.molecule import Molecule
+from molscatter.molecules.molecule import Molecule
 from molscatter.steps.add import add
 from molscatter.steps.featurize import featurize
 from molscatter.steps.label import label, relax

@@ -8,7 +8,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from molscatter.molecule import Molecule
+from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.quantity import Quantity
 from molscatter.settings import Settings
 from molscatter.storage.records import Failure, Label, Provenance
 from molscatter.storage.store import Store
@@ -17,11 +18,15 @@ from molscatter.storage.upkeep import compact
 
 @dataclass(frozen=True)
 class Method(Settings):
+    kind = "Method"
+
     xc: str = "pbe0"
 
 
 @dataclass(frozen=True)
 class Preset(Settings):
+    kind = "Preset"
+
     scales: int = 3
 
 
@@ -64,7 +69,9 @@ def fill(store):
         chain(4),
         chain(5, name="ø 007", charge=1, multiplicity=2, smiles="[H]"),
     ]
-    store.add(molecules, source="paper", units={"atomization_energy": "kcal/mol"})
+    store.add(
+        molecules, source="paper", quantities={"atomization_energy": Quantity("kcal/mol", True)}
+    )
     ids = store.ids()
     store.add_atom_references(METHOD, {"H": {"energy": -0.501}})
     store.add_failures(METHOD, [Failure(ids[2], "timed out"), Failure(ids[4], "no SCF", "log")])
@@ -72,7 +79,11 @@ def fill(store):
         Label(ids[2], {"atomization_energy": -1.25, "gap": 9.5}),
         Label(ids[3], {"atomization_energy": -2.25}, np.array([[0, 0, 0.1], [0, 0, -0.1]])),
     ]
-    store.add_labels(METHOD, labels, {"atomization_energy": "kcal/mol", "gap": "eV"})
+    store.add_labels(
+        METHOD,
+        labels,
+        {"atomization_energy": Quantity("kcal/mol", True, "forces"), "gap": Quantity("eV")},
+    )
     store.add_features(PRESET, LABELS, ids[1:], features_of(ids[1:]))
     with TemporaryDirectory() as folder:
         (model := Path(folder, "model")).write_bytes(b"opaque")

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from molscatter import MolscatterError, open_dataset
 from molscatter.chem.readers import Units
-from molscatter.molecule import Molecule
+from molscatter.molecules.molecule import Molecule
 from molscatter.steps.add import add
 from molscatter.steps.export import export
 from molscatter.storage.store import Store
@@ -67,7 +67,9 @@ def test_extxyz_adds_back_the_same(name, column, value):
         "charge": 1,
         "multiplicity": 2,
     }
-    ion = Molecule([8, 1, 1], 2 * positions, properties={column: value}, forces=forces, **fields)
+    ion = Molecule(
+        [8, 1, 1], 2 * positions, properties={column: value}, forces={"forces": forces}, **fields
+    )
     with TemporaryDirectory() as folder:
         store, copy = Store(Path(folder, "store")), Store(Path(folder, "copy"))
         store.add([ion, chain(1, name="007")])

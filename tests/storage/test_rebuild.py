@@ -6,7 +6,7 @@ import pytest
 
 from molscatter import MolscatterError, load_model
 from molscatter.features.presets import PRESETS
-from molscatter.molecule import Molecule
+from molscatter.molecules.molecule import Molecule
 from molscatter.steps.featurize import featurize
 from molscatter.steps.rebuild import plan_rebuild
 from molscatter.steps.train import train

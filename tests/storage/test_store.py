@@ -12,9 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from molscatter import MolscatterError, load_densities
-from molscatter.bonds import find_bonds, graph_key
 from molscatter.density import KINDS
 from molscatter.features.rasterizing import sample_terms
+from molscatter.molecules.bonds import find_bonds, graph_key
+from molscatter.molecules.quantity import Quantity
 from molscatter.storage import ingest, segment
 from molscatter.storage.records import Failure, Label
 from molscatter.storage.store import Store
@@ -116,7 +117,9 @@ def test_a_different_value_is_a_conflict(store):
 
 def test_forces_are_compared_like_values(store):
     def add(force, file):
-        return store.add([chain(0, forces=np.array([[0, 0, force], [0, 0, -1]]))], [Path(file)])
+        return store.add(
+            [chain(0, forces={"forces": np.array([[0, 0, force], [0, 0, -1]])})], [Path(file)]
+        )
 
     add(1.0, "a.xyz")
     assert add(1.0, "copy.xyz").values == 0
@@ -141,12 +144,12 @@ def test_sources_mix_only_on_request(store):
 
 
 def test_a_named_source_grows_and_keeps_its_unit(store):
-    store.add(valued({0: 1.0}), [Path("a.xyz")], "all", {"e": "eV"})
+    store.add(valued({0: 1.0}), [Path("a.xyz")], "all", {"e": Quantity("eV")})
     store.add(valued({1: 2.0}), [Path("b.xyz")], "all")
     assert store.values("e")[1].tolist() == [1, 2]
     with pytest.raises(MolscatterError, match="stored in eV"):
-        store.add(valued({2: 3.0}), source="all", units={"e": "debye"})
-    store.add(valued({2: 3.0}), source="other", units={"e": "debye"})
+        store.add(valued({2: 3.0}), source="all", quantities={"e": Quantity("debye")})
+    store.add(valued({2: 3.0}), source="other", quantities={"e": Quantity("debye")})
     with pytest.raises(MolscatterError, match="mix the units"):
         store.values("e@all")
 

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from molscatter import MolscatterError
 from molscatter.features.presets import PRESETS
-from molscatter.molecule import Molecule
+from molscatter.molecules.molecule import Molecule
 from molscatter.steps.invert import invert_geometry
 from molscatter.studies.electrostatics import closed_form, wavelet_sum
 from molscatter.studies.inversion import recover_volume

@@ -11,7 +11,7 @@ from ase.data import chemical_symbols
 from pyscf import gto
 
 from molscatter.errors import MolscatterError
-from molscatter.geometry import Structure
+from molscatter.molecules.geometry import Structure
 
 KRYPTON = 36
 HYDROGEN_S = (0, 7, 0.12, 2.3)  # l, count, smallest exponent, ratio

@@ -15,8 +15,8 @@ from molscatter.chem.dft.method import Method
 from molscatter.chem.dft.state import State
 from molscatter.density import Density, FreeAtoms, superpose
 from molscatter.errors import MolscatterError
-from molscatter.molecule import Molecule
-from molscatter.units import KCAL_PER_EV
+from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.units import KCAL_PER_EV
 
 KCAL_PER_HARTREE = units.Hartree * KCAL_PER_EV
 TOLERANCE_PER_ATOM = 1e-6  # hartree left to gain on the fine grid

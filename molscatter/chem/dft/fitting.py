@@ -15,7 +15,7 @@ from scipy.optimize import lsq_linear
 from molscatter.chem.dft.kernels import Array
 from molscatter.chem.dft.state import State
 from molscatter.density import SPHERICAL, TERMS, WIDTHS, Density, Floats, bonding_terms, gaussians
-from molscatter.shells import electron_counts
+from molscatter.molecules.shells import electron_counts
 
 HIDDEN_CORE = 6  # the place in WIDTHS that takes the electrons of a core potential
 DAMPING = 1e-9  # keeps nearly dependent terms from cancelling with huge coefficients

@@ -18,7 +18,7 @@ from molscatter.chem.dft.convergence import (
 from molscatter.chem.dft.hamiltonian import Grid, Hamiltonian
 from molscatter.chem.dft.kernels import Array
 from molscatter.chem.dft.state import State, diagonalize
-from molscatter.molecule import UNSTATED
+from molscatter.molecules.molecule import UNSTATED
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from molscatter.chem.dft.basis import auxiliary_basis, build_mole
 from molscatter.chem.dft.kernels import Array, DensityFit, Quadrature
 from molscatter.chem.dft.method import Method
 from molscatter.chem.dft.state import State, diagonalize
-from molscatter.molecule import Molecule
+from molscatter.molecules.molecule import Molecule
 
 LINEAR_DEPENDENCE = 1e-7  # combinations of basis functions with less overlap are dropped
 # Radial and angular points, where they are fewer than in PySCF's level 1.

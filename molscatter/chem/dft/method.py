@@ -14,6 +14,8 @@ AMBIGUOUS = re.compile(r"(?<![\w-])(b3lyp|b3p86|x3lyp)(?!\w)")
 class Method(Settings):
     """A functional and a basis set, by their names in PySCF."""
 
+    kind = "Method"
+
     xc: str = "pbe0"
     basis: str = "def2-svp"
 

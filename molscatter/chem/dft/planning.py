@@ -15,7 +15,7 @@ from molscatter.chem.dft.basis import element_basis, function_counts, is_known
 from molscatter.chem.dft.method import Method
 from molscatter.chem.dft.pool import Job
 from molscatter.errors import MolscatterError
-from molscatter.molecule import UNSTATED, Molecule
+from molscatter.molecules.molecule import UNSTATED, Molecule
 
 MAX_FUNCTIONS = 2000  # the fitted integrals of so many fill 160 GB of scratch space
 LEAST_MEMORY = 0.3e9

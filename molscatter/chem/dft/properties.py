@@ -10,19 +10,21 @@ from ase.data import atomic_numbers, chemical_symbols
 from molscatter.chem.dft.method import Method
 from molscatter.chem.dft.pool import Outcome, Pool
 from molscatter.density import FreeAtoms
-from molscatter.molecule import Molecule
+from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.quantity import ENERGY_UNIT, FORCES, Quantity
 
 if TYPE_CHECKING:
     from molscatter.chem.dft.calculation import Result
 
-UNITS = {
-    "atomization_energy": "kcal/mol",
-    "total_energy": "kcal/mol",
-    "homo": "eV",
-    "lumo": "eV",
-    "gap": "eV",
-    "dipole_moment": "debye",
-    "dft_seconds": "s",
+_ENERGY = Quantity(ENERGY_UNIT, is_energy=True, forces=FORCES)
+QUANTITIES = {
+    "atomization_energy": _ENERGY,
+    "total_energy": _ENERGY,
+    "homo": Quantity("eV"),
+    "lumo": Quantity("eV"),
+    "gap": Quantity("eV"),
+    "dipole_moment": Quantity("debye"),
+    "dft_seconds": Quantity("s"),
 }
 
 References = Mapping[str, Mapping[str, Any]]

@@ -17,7 +17,7 @@ from molscatter.chem.dft.kernels import Array
 from molscatter.chem.dft.method import Method
 from molscatter.chem.dft.state import State
 from molscatter.errors import MolscatterError
-from molscatter.molecule import Molecule
+from molscatter.molecules.molecule import Molecule
 
 MAX_STEPS = 100
 
@@ -60,4 +60,4 @@ def relax(molecule: Molecule, method: Method, memory: float) -> Molecule:
         except geometric.errors.GeomOptNotConvergedError:
             raise MolscatterError(f"the geometry did not converge in {MAX_STEPS} steps") from None
         positions = path.xyzs[-1]
-    return replace(molecule, positions=positions, geometry=str(method), properties={}, forces=None)
+    return replace(molecule, positions=positions, geometry=str(method), properties={}, forces={})

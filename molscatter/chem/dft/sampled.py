@@ -12,7 +12,7 @@ from molscatter.chem.dft.properties import compute_free_atoms
 from molscatter.chem.readers.records import Record, Volume
 from molscatter.density import SPHERICAL, Density, Floats, bonding_terms, gaussians, superpose
 from molscatter.errors import MolscatterError
-from molscatter.molecule import Molecule
+from molscatter.molecules.molecule import Molecule
 
 MAX_ATOMS = 60
 POINTS_PER_TERM = 60

@@ -8,10 +8,10 @@ import numpy as np
 from ase import units
 from rdkit import Chem
 
-from molscatter.bonds import find_bonds
 from molscatter.chem.embedding import embed, force_field
 from molscatter.errors import MolscatterError
-from molscatter.molecule import Molecule
+from molscatter.molecules.bonds import find_bonds
+from molscatter.molecules.molecule import Molecule
 
 TRIES_PER_CONFORMER = 4
 SAME_ENERGY = 0.01  # kcal/mol; closer minima are one conformer, or mirror images

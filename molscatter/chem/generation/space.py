@@ -7,12 +7,12 @@ from itertools import islice
 import numpy as np
 from rdkit import Chem
 
-from molscatter.bonds import graph_key
 from molscatter.chem.generation.geometries import conformers, displaced
 from molscatter.chem.generation.graphs import distinct_smiles
 from molscatter.chem.generation.rules import VALENCES
 from molscatter.errors import MolscatterError, unknown
-from molscatter.molecule import Molecule
+from molscatter.molecules.bonds import graph_key
+from molscatter.molecules.molecule import Molecule
 from molscatter.settings import Settings
 
 LIMITS = {
@@ -27,6 +27,8 @@ LIMITS = {
 @dataclass(frozen=True)
 class Space(Settings):
     """A seeded sequence of distinct molecules, and the geometries that each one gets."""
+
+    kind = "Space"
 
     elements: tuple[str, ...] = ("C", "N", "O")
     min_heavy: int = 1

@@ -13,8 +13,8 @@ from ase.io.formats import UnknownFileTypeError, filetype
 from molscatter.chem.readers.records import Draft, Entry
 from molscatter.chem.readers.xyz import fields_of_totals
 from molscatter.errors import MolscatterError
-from molscatter.geometry import check_geometry
-from molscatter.molecule import Molecule
+from molscatter.molecules.geometry import check_geometry
+from molscatter.molecules.molecule import Molecule
 
 # ASE drops the charge and the spin of these formats.
 _STATES = {
@@ -61,5 +61,6 @@ def _parse(atoms: Atoms, fields: dict[str, str]) -> Draft:
     totals = fields_of_totals(
         atoms.get_initial_charges().sum(), atoms.get_initial_magnetic_moments().sum()
     )
-    molecule = Molecule(atoms.numbers, atoms.positions, forces=results.get("forces"))
+    forces = {"forces": results["forces"]} if results.get("forces") is not None else {}
+    molecule = Molecule(atoms.numbers, atoms.positions, forces=forces)
     return Draft(molecule, totals | energy | fields, follows_ase=True)

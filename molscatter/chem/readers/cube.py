@@ -10,7 +10,7 @@ from ase.units import Bohr
 
 from molscatter.chem.readers.records import Draft, Entry, Volume
 from molscatter.errors import MolscatterError
-from molscatter.molecule import Molecule
+from molscatter.molecules.molecule import Molecule
 
 
 def read_cube(lines: Iterable[str]) -> Iterator[Entry]:

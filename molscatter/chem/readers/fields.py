@@ -15,8 +15,8 @@ from molscatter.chem.readers.values import (
     to_number,
 )
 from molscatter.errors import MolscatterError
-from molscatter.molecule import AS_GIVEN, UNSTATED, Molecule
-from molscatter.units import IN_EV_FOR_ASE
+from molscatter.molecules.molecule import AS_GIVEN, UNSTATED, Molecule
+from molscatter.molecules.units import IN_EV_FOR_ASE
 
 _ROLES = {
     **{role: role for role in ("name", "smiles", "geometry", "spin", "formula")},
@@ -74,11 +74,12 @@ def apply_fields(draft: Draft, name: str, declared: Units) -> tuple[Molecule, Un
             draft.notes.append(f"{key} converted from {unit} to kcal/mol")
     given = molecule.geometry == AS_GIVEN
     length = LENGTHS[units.length] if units.length and given else 1.0
-    if (forces := molecule.forces) is not None:
-        if not math.isfinite(forces.sum()):
+    forces = {}
+    for column, given_forces in molecule.forces.items():
+        if not math.isfinite(given_forces.sum()):
             draft.faults.append("a force is NaN or infinite")
         unit = units.columns.get("forces") or _unit_of("energy", units, draft) or "kcal/mol"
-        forces = forces * ENERGIES[unit] / length
+        forces[column] = given_forces * ENERGIES[unit] / length
     draft.is_vouched_for |= "geometry" in stated
     charge = _charge(stated, draft)
     electrons = int(molecule.numbers.sum()) - charge

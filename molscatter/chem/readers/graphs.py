@@ -12,8 +12,8 @@ from molscatter.chem.embedding import MAX_EMBEDDED_ATOMS, embed, force_field
 from molscatter.chem.readers.records import Draft
 from molscatter.chem.readers.values import shown
 from molscatter.errors import MolscatterError
-from molscatter.geometry import MAX_ATOMS, check_geometry
-from molscatter.molecule import Molecule
+from molscatter.molecules.geometry import MAX_ATOMS, check_geometry
+from molscatter.molecules.molecule import Molecule
 
 HYDROGENS_ADDED = "hydrogens added"
 """The geometry origin of heavy atoms as given, with hydrogens placed by a force field."""

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, hstack
 
 from molscatter.chem.readers.records import Draft
 from molscatter.errors import MolscatterError
-from molscatter.molecule import UNSTATED, Molecule
+from molscatter.molecules.molecule import UNSTATED, Molecule
 
 Indices = NDArray[np.intp]
 
@@ -38,7 +38,7 @@ def completed(molecule: Molecule, bonds: Indices, draft: Draft) -> Molecule:
         if not has_spin:
             draft.notes.append("taken to be complete, though more hydrogens would fit")
         return molecule
-    if not is_plain or has_spin or molecule.forces is not None or molecule.charge != charges.sum():
+    if not is_plain or has_spin or molecule.forces or molecule.charge != charges.sum():
         raise MolscatterError(f"it seems to lack its hydrogens; add them, or, {_IF_COMPLETE}")
     from molscatter.chem.readers import graphs
 

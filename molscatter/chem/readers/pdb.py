@@ -10,8 +10,8 @@ import numpy as np
 from molscatter.chem.readers.records import Draft, Entry
 from molscatter.chem.readers.values import shown, to_element, to_number
 from molscatter.errors import MolscatterError
-from molscatter.geometry import MAX_ATOMS
-from molscatter.molecule import Molecule
+from molscatter.molecules.geometry import MAX_ATOMS
+from molscatter.molecules.molecule import Molecule
 
 
 def read_pdb(lines: Iterable[str]) -> Iterator[Entry]:

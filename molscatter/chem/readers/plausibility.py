@@ -5,11 +5,11 @@ from ase.data import covalent_radii
 from ase.units import Bohr
 from numpy.typing import NDArray
 
-from molscatter.bonds import find_bonds
 from molscatter.chem.readers.records import Draft
 from molscatter.errors import MolscatterError
-from molscatter.geometry import close_pairs
-from molscatter.molecule import UNSTATED, Molecule
+from molscatter.molecules.bonds import find_bonds
+from molscatter.molecules.geometry import close_pairs
+from molscatter.molecules.molecule import UNSTATED, Molecule
 
 # Bond lengths over the sum of the covalent radii run from 0.77 (N2) to 1.24 (F2); in bohr, 1.89
 # times that.

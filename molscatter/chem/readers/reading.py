@@ -13,8 +13,8 @@ from molscatter.chem.readers.plausibility import vetted
 from molscatter.chem.readers.records import Entry, Record
 from molscatter.chem.readers.units import Units
 from molscatter.errors import MolscatterError
-from molscatter.geometry import check_geometry
-from molscatter.molecule import Molecule
+from molscatter.molecules.geometry import check_geometry
+from molscatter.molecules.molecule import Molecule
 
 UNDECLARED = Units()
 

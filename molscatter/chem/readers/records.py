@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from molscatter.molecule import Molecule
+from molscatter.molecules.molecule import Molecule
 
 
 @dataclass(frozen=True)

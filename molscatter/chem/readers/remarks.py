@@ -4,7 +4,7 @@ from collections import Counter
 
 from molscatter.chem.readers.records import Record
 from molscatter.errors import MolscatterError
-from molscatter.progress import say
+from molscatter.output.progress import say
 
 
 class Remarks:

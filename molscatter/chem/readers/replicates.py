@@ -7,8 +7,8 @@ from math import isclose
 
 from molscatter.chem.readers.records import Record
 from molscatter.errors import MolscatterError
-from molscatter.molecule import Molecule
-from molscatter.progress import say
+from molscatter.molecules.molecule import Molecule
+from molscatter.output.progress import say
 
 
 class Replicates:

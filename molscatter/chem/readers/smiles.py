@@ -11,7 +11,7 @@ from molscatter.chem.readers.graphs import built, parse_quietly, sanitized
 from molscatter.chem.readers.records import Draft, Entry
 from molscatter.chem.readers.values import shown
 from molscatter.errors import MolscatterError
-from molscatter.geometry import MAX_ATOMS
+from molscatter.molecules.geometry import MAX_ATOMS
 
 _LINE = re.compile(r"""["']?([^\s,;"']*(?: \|[^|]*\|)?)["']?[\s,;]*(.*)""", re.DOTALL)
 _ATOM_LINE = re.compile(r"[A-Z][a-z]?(\s+-?\d+\.\d+){3}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ase import units
 
 from molscatter.errors import MolscatterError, unknown
-from molscatter.units import KCAL_PER_EV
+from molscatter.molecules.units import KCAL_PER_EV
 
 ENERGIES = {
     "kcal/mol": 1.0,

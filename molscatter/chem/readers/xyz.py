@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from molscatter.chem.readers.records import Draft, Entry
 from molscatter.chem.readers.values import shown, to_element, to_number
 from molscatter.errors import MolscatterError
-from molscatter.geometry import MAX_ATOMS
-from molscatter.molecule import Molecule
+from molscatter.molecules.geometry import MAX_ATOMS
+from molscatter.molecules.molecule import Molecule
 
 _COUNT = re.compile(r"\s*(\d{1,9})(?:\s+(?:atoms|#.*))?[\s;,]*", re.IGNORECASE)
 _PAIR = re.compile(
@@ -117,7 +117,7 @@ def _parse_frame(head: Line, fields: dict[str, str], body: list[Line], length: i
     columns = _columns(fields.pop("properties", _PLAIN_COLUMNS))
     rows = [(number, _split(text)) for number, text in body[:count]]
     positions = _values(rows, columns["pos"], "coordinates")
-    forces = _values(rows, columns["forces"], "forces") if "forces" in columns else None
+    forces = {"forces": _values(rows, columns["forces"], "forces")} if "forces" in columns else {}
     species = columns["species"]
     labels = ["".join(words[species]) for _, words in rows]
     if None in (numbers := list(map(to_element, labels))):

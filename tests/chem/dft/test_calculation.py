@@ -13,7 +13,7 @@ from molscatter.chem.dft.calculation import KCAL_PER_HARTREE, calculate
 from molscatter.chem.dft.hamiltonian import Hamiltonian
 from molscatter.chem.dft.relaxation import relax
 from molscatter.errors import MolscatterError
-from molscatter.molecule import Molecule
+from molscatter.molecules.molecule import Molecule
 
 MEMORY = 4e9
 DEFAULT, SMALL = Method(), Method(basis="sto-3g")

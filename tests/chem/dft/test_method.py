@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from molscatter.chem.dft import Method, planning
 from molscatter.chem.dft.basis import element_basis
 from molscatter.errors import MolscatterError
-from molscatter.molecule import Molecule
+from molscatter.molecules.molecule import Molecule
 
 
 def test_spellings_share_a_key_and_methods_do_not():

@@ -126,7 +126,7 @@ def test_what_ase_writes_is_in_ev(tmp_path, suffix):
     methyl, second = read_molecules(tmp_path / f"a@b.{suffix}")
     assert (methyl.formula, methyl.multiplicity, second.formula) == ("CH3", 2, "H2O")
     assert second.properties["energy"] == pytest.approx(-2 * KCAL_PER_EV)
-    assert second.forces == pytest.approx(forces * KCAL_PER_EV)
+    assert second.forces["forces"] == pytest.approx(forces * KCAL_PER_EV)
 
 
 def test_gaussian_input_keeps_its_charge(one):
@@ -159,7 +159,7 @@ def test_bohr_scales_coordinates_and_forces(one):
     text = "2\nProperties=species:S:1:pos:R:3:forces:R:3\nH 0 0 0 0 0 1\nH 0 0 1.4 0 0 -1\n"
     found = one("a.xyz", text, energy=["hartree"], length="bohr")
     assert found.positions[1, 2] == pytest.approx(0.740848)
-    assert found.forces[0, 2] == pytest.approx(1185.821)
+    assert found.forces["forces"][0, 2] == pytest.approx(1185.821)
 
 
 @pytest.mark.parametrize(

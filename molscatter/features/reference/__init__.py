@@ -1,0 +1,1 @@
+"""Other people's descriptors, and Kymatio's engine, to compare ours with."""

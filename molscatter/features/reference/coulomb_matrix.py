@@ -1,0 +1,76 @@
+"""Coulomb matrices, sorted (Rupp et al. 2012) and randomly sorted (Montavon et al. 2012)."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from math import inf
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from molscatter.errors import MolscatterError
+from molscatter.features.batch import Batch
+from molscatter.features.descriptor import Descriptor, Labels, label_table
+from molscatter.molecules.geometry import Structure
+
+BOHR = 0.529177  # Å; the engine does not import ASE
+MAX_SIZE = 100
+
+
+@dataclass(frozen=True)
+class CoulombMatrix(Descriptor):
+    """The lower triangle of Z_a Z_b / r_ab, with Z^2.4 / 2 on the diagonal, in atomic units.
+
+    Rows are sorted by their norms. Each of the `shuffles` further copies adds unit noise to the
+    norms first; it is drawn by rank, so that a molecule always gets the same copies.
+    """
+
+    kind = "CoulombMatrix"
+
+    size: int = 29
+    """Rows; smaller molecules are padded with zeros."""
+    shuffles: int = 0
+
+    atoms_per_batch: ClassVar = {"cpu": 2000, "cuda": 2000}
+
+    @property
+    def reach(self) -> float:
+        return inf
+
+    def for_data(self, numbers: Iterable[int], atoms: int) -> Self:
+        return replace(self, size=min(atoms, MAX_SIZE))
+
+    def check(self, structure: Structure) -> None:
+        if (atoms := len(structure.numbers)) > self.size:
+            raise MolscatterError(
+                f"it has {atoms} atoms, and these Coulomb matrices have {self.size} rows"
+            )
+
+    def labels(self) -> Labels:
+        entries = list(zip(*np.tril_indices(self.size), strict=True))
+        return label_table(
+            [
+                (f"copy{copy}" if copy else "", f"row{a + 1}*row{b + 1}", 0, 0.0, 0.0, 0, 1.0)
+                for copy in range(self.shuffles + 1)
+                for a, b in entries
+            ]
+        )
+
+    def compute(self, batch: Batch) -> Tensor:
+        noise = np.random.default_rng(0).normal(size=(self.shuffles + 1, self.size))
+        noise[0], (first, second), rows = 0, torch.tril_indices(self.size, self.size), []
+        for numbers, positions in batch.molecules():
+            charges, own = torch.from_numpy(numbers).double(), torch.eye(len(numbers))
+            distances = ((positions[:, None] - positions).square().sum(2) + own).sqrt() / BOHR
+            matrix = torch.outer(charges, charges) / distances * (1 - own) + own * charges**2.4 / 2
+            norms, ranked = matrix.detach().norm(dim=1).sort(descending=True)
+            orders = ranked[
+                (norms + torch.from_numpy(noise[:, : len(own)])).argsort(
+                    descending=True, stable=True
+                )
+            ]
+            copies = pad(matrix[orders[:, :, None], orders[:, None]], (0, self.size - len(own)) * 2)
+            rows.append(copies[:, first, second].flatten())
+        return batch.cast(torch.stack(rows))

@@ -1,0 +1,70 @@
+"""SOAP (Bartók, Kondor and Csányi 2013) through DScribe, as a baseline."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations_with_replacement, product
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from molscatter.errors import MolscatterError
+from molscatter.features.batch import Batch
+from molscatter.features.descriptor import Descriptor, Labels, label_table, symbols
+from molscatter.features.readouts import MAX_ELEMENTS, Readouts
+
+
+@dataclass(frozen=True)
+class Soap(Descriptor):
+    """Each atom's power spectrum, summed by element. Labels number the radial functions."""
+
+    kind = "Soap"
+
+    elements: tuple[int, ...] = Readouts.elements
+    radial: int = 4
+    L: int = 3
+    cutoff: float = 4.0
+    width: float = 0.3
+    """Å."""
+
+    atoms_per_batch: ClassVar = {"cpu": 600, "cuda": 600}
+    has_gradient: ClassVar = False
+
+    @property
+    def reach(self) -> float:
+        return self.cutoff + 4 * self.width  # DScribe counts the tails of atoms past the cutoff
+
+    @cached_property
+    def calculator(self) -> Any:
+        if len(self.elements) > MAX_ELEMENTS:
+            raise MolscatterError(f"SOAP features take at most {MAX_ELEMENTS} elements")
+        try:
+            from dscribe.descriptors import SOAP
+        except ModuleNotFoundError:
+            raise MolscatterError(
+                "the preset 'soap' is an optional extra; in molscatter's folder, run "
+                "pip install '.[soap]'"
+            ) from None
+        return SOAP(self.cutoff, self.radial, self.L, self.width, species=list(self.elements))
+
+    def labels(self) -> Labels:
+        names, radial = symbols(self.elements), range(1, self.radial + 1)
+        return label_table(
+            [
+                (centre, f"{a}({n})*{b}({m})", 1, 0.0, 0.0, l, 2.0)
+                for centre, (a, b) in product(names, combinations_with_replacement(names, 2))
+                for l, n, m in product(range(self.L + 1), radial, radial)
+                if a != b or n <= m
+            ]
+        )
+
+    def compute(self, batch: Batch) -> Tensor:
+        from ase import Atoms
+
+        rows = []
+        for numbers, positions in batch.molecules():
+            members = self.species(numbers) == np.arange(len(self.elements))[:, None]
+            spectra = self.calculator.create(Atoms(numbers, positions.detach().numpy()))
+            rows.append((members @ spectra).ravel())
+        return batch.cast(torch.from_numpy(np.array(rows)))

@@ -1,0 +1,1 @@
+"""Regressors that add up a function of each atom's read-outs."""

@@ -1,0 +1,1 @@
+"""A scattering network."""

@@ -1,0 +1,1 @@
+"""The operator that predicts electron densities."""

@@ -1,0 +1,1 @@
+"""Regressors on a matrix with one row of features for each molecule."""

@@ -1,0 +1,1 @@
+"""Splits, and what is measured on held-out molecules."""

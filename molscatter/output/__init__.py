@@ -1,0 +1,1 @@
+"""What reaches the user: messages, progress bars, tables and files."""

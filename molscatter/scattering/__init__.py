@@ -1,0 +1,1 @@
+"""Scattering transforms of signals. Nothing here knows chemistry."""

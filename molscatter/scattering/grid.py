@@ -1,0 +1,143 @@
+"""Quadrature grids that fit a molecule: along its own axes, and coarser where fields die out."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+from torch.nn.functional import pad
+
+from molscatter.scattering.caching import cached_table
+from molscatter.scattering.reductions import power_sums
+
+# In widths τ of the field to be integrated, counted from the outermost atom along an axis:
+REACH = 6.0  # where the grid ends
+KNEE = 3.0  # where the spacing has doubled
+BEND = 0.8  # the length over which its excess grows by e
+
+Box = list[list[float]]
+"""For each axis and molecule, how far the outermost atom lies from the centre."""
+
+K = TypeVar("K", bound=Hashable)
+
+
+class Axis(NamedTuple):
+    """The trapezoid rule under a sinh stretch, for a field of `width`. `spacing` is in widths.
+
+    The stretch is analytic, so the rule keeps its fast convergence, and the nodes are symmetric,
+    so the sign of an axis does not matter.
+    """
+
+    edge: float
+    width: float
+    spacing: float
+
+    def envelope(self) -> Tensor:
+        """At each node, about the most that the field can be, relative to its peak."""
+        outside = (rule(self)[0].abs() - self.edge).clamp(min=0) / self.width
+        return torch.exp(-outside.square() / 2)
+
+
+class Pixels(NamedTuple):
+    """An image's axis: unit steps, centred on zero."""
+
+    size: int
+
+    def envelope(self) -> Tensor:
+        return torch.ones(self.size, dtype=torch.float64)
+
+
+@cached_table
+def rule(axis: Axis | Pixels) -> Tensor:
+    """(2, nodes): the nodes and their weights."""
+    if isinstance(axis, Pixels):
+        return torch.stack([torch.arange(axis.size) - (axis.size - 1) / 2, axis.envelope()])
+    edge = axis.edge / axis.width
+    count = int((edge + REACH) / axis.spacing)
+    steps = (torch.arange(-count, count, dtype=torch.float64) + 0.5) * axis.spacing
+    up, down = (((s - edge - KNEE) / BEND).exp() for s in (steps, -steps))
+    table = torch.stack([steps + BEND * (up - down), (1 + up + down) * axis.spacing])
+    return table[:, table[0].abs() < edge + REACH] * axis.width
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A product grid for each molecule of a batch. Fields on it are (batch, channels, z, y, x)."""
+
+    axes: list[list[Axis]]
+    """For x, y and z, each molecule's."""
+    like: Tensor
+    """Gives the device and the precision."""
+
+    @classmethod
+    def around(cls, box: Box, width: float, spacing: float, like: Tensor) -> "Grid":
+        return cls([[Axis(edge, width, spacing) for edge in edges] for edges in box], like)
+
+    @cached_property
+    def rules(self) -> list[Tensor]:
+        """For each axis, (batch, 2, nodes). Padding has no weight."""
+        return [stacked(rule, axes, self.like) for axes in self.axes]
+
+    @property
+    def nodes(self) -> list[Tensor]:
+        return [table[:, 0] for table in self.rules]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(table.shape[2] for table in reversed(self.rules))
+
+    @cached_property
+    def volumes(self) -> Tensor:
+        """Each voxel's weight, (batch, voxels)."""
+        weights = (table[:, 1] for table in self.rules)
+        return reduce(lambda inner, outer: (outer[..., None] * inner[:, None]).flatten(1), weights)
+
+    def integrals(self, field: Tensor, powers: Sequence[float]) -> Tensor:
+        """∫ field^q, (batch, channels, powers)."""
+        return power_sums(field.flatten(2), self.volumes, powers)
+
+
+def stacked(table_of: Callable[[K], Tensor], keys: Sequence[K], like: Tensor) -> Tensor:
+    """Each key's table, padded with zeros to one shape."""
+    if len(keys) == 1:
+        return table_of(keys[0]).to(like)[None]
+    places = {key: place for place, key in enumerate(dict.fromkeys(keys))}
+    tables = [table_of(key) for key in places]
+    shape = np.max([table.shape for table in tables], axis=0)
+    padded = [pad(t, [n for gap in (shape - t.shape)[::-1] for n in (0, gap)]) for t in tables]
+    return torch.stack(padded).to(like)[[places[key] for key in keys]]
+
+
+def box_of(centres: Tensor, step: float) -> Box:
+    """For aligned (batch, sources, axes) centres. Rounding lets molecules share their tables."""
+    return ((centres.detach().amax(dim=1) / step).round() * step).T.tolist()
+
+
+def principal_axes(positions: Tensor, present: ArrayLike = True) -> Tensor:
+    """As columns, longest first, for float64 (..., atoms, 3) positions, of those `present`."""
+    points, counted = positions.detach().numpy(), np.asarray(present)[..., None]
+    points = (points - points.mean(axis=-2, keepdims=True, where=counted)) * counted
+    spread = points.mT @ points
+    # A symmetric top has no principal axes of its own: lean towards its outermost atoms.
+    remainder = points
+    for pull in (1e-3, 4e-4):
+        furthest = np.square(remainder).sum(axis=-1, keepdims=True).argmax(axis=-2, keepdims=True)
+        outermost = np.take_along_axis(remainder, furthest, axis=-2)
+        spread += pull * (outer := outermost.mT @ outermost)
+        remainder = remainder - remainder @ outer / (outermost @ outermost.mT + 1e-30)
+    return torch.from_numpy(np.linalg.eigh(spread)[1][..., ::-1].copy())
+
+
+def align(positions: Tensor, present: ArrayLike = True) -> Tensor:
+    """Along their principal axes, in a centred box.
+
+    Turned, moved or reordered copies of a molecule thus meet the same grid. The frame is held
+    constant under autograd, which is right because the integrals do not depend on it.
+    """
+    turned = positions @ principal_axes(positions, present)
+    low, high = turned.detach().aminmax(dim=-2, keepdim=True)
+    return turned - (low + high) / 2
