@@ -16,8 +16,8 @@ from molscatter.features.presets import descriptor_from
 from molscatter.models.composition import Composition
 from molscatter.models.densities.model import OPERATOR, DensityModel
 from molscatter.models.densities.network import DensityNetwork
-from molscatter.models.learned import Learned, restored, state_of_module
 from molscatter.models.model import Model, Target
+from molscatter.models.predictor import Predictor, restored, state_of_module
 from molscatter.models.preparation import Preparation
 from molscatter.models.uncertainty import Sketch, Uncertainty
 
@@ -95,7 +95,7 @@ def _model_from(header: Header, arrays: Arrays) -> Model:
     return Model(
         Target(**header["target"]),
         header["preset"],
-        Learned(header["model"], header["parameters"], _under("regressor.", arrays), descriptor),
+        Predictor(header["model"], header["parameters"], _under("regressor.", arrays), descriptor),
         _baseline_from(header),
         Uncertainty(Sketch(**_under("sketch.", arrays)), arrays["whitening"], **header["interval"]),
         tuple(header["geometries"]),

@@ -13,7 +13,7 @@ from molscatter.features.batch import Batch
 from molscatter.features.engine import check_all, map_batches
 from molscatter.models.arrays import Floats
 from molscatter.models.composition import Composition
-from molscatter.models.learned import Learned
+from molscatter.models.predictor import Predictor
 from molscatter.models.preparation import Preparation
 from molscatter.models.uncertainty import Uncertainty
 from molscatter.molecules.geometry import Structure
@@ -43,7 +43,7 @@ class Target:
 class Model:
     target: Target
     preset: str
-    learned: Learned
+    learned: Predictor
     composition: Composition
     uncertainty: Uncertainty
     geometries: tuple[str, ...]

@@ -15,9 +15,9 @@ from molscatter.models.arrays import Floats, Forces, Rows, least_squares
 from molscatter.models.atomwise.regressor import AtomwiseRegressor
 from molscatter.models.composition import Composition
 from molscatter.models.finite_differences import FiniteDifferences
-from molscatter.models.learned import Learned
 from molscatter.models.matrix.linear import Differences, SmoothRegressor
 from molscatter.models.model import Model, Target
+from molscatter.models.predictor import Predictor
 from molscatter.models.preparation import Preparation
 from molscatter.models.registry import new_regressor
 from molscatter.models.uncertainty import Uncertainty
@@ -65,7 +65,7 @@ class Training:
         residuals = regressor.residuals_ / scales
         uncertainty = Uncertainty.fit(structures, baseline.elements, groups, residuals)
         origins = tuple(sorted({getattr(s, "geometry", "") for s in structures}))
-        learned = Learned(self.model, regressor.parameters(), regressor.state(), self.descriptor)
+        learned = Predictor(self.model, regressor.parameters(), regressor.state(), self.descriptor)
         parts = self.preset, learned, baseline, uncertainty, origins, self.preparation
         return Model(self.target, *parts)
 

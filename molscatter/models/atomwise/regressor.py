@@ -11,7 +11,7 @@ from molscatter.features.batch import Batch, best_device
 from molscatter.features.neighbours import NeighbourList
 from molscatter.features.readouts import Readouts
 from molscatter.models.arrays import Floats, Forces, State
-from molscatter.models.learned import Learned, new_module, state_of_module
+from molscatter.models.predictor import Predictor, new_module, state_of_module
 from molscatter.models.regressor import Regressor
 from molscatter.molecules.geometry import Structure
 
@@ -38,7 +38,7 @@ class AtomwiseRegressor(Regressor):
             del self._forces
 
     def learned(self, X: Sequence[Structure]) -> Floats:
-        return Learned(self.name, self.parameters(), self.state(), self.readouts).of_inputs(X)
+        return Predictor(self.name, self.parameters(), self.state(), self.readouts).of_inputs(X)
 
     def _checked(self, X: Any, y: Any) -> tuple[Any, Floats]:
         return list(X), np.asarray(y, dtype=float).reshape(len(X))

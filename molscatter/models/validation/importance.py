@@ -11,8 +11,8 @@ from molscatter.features.descriptor import Labels
 from molscatter.features.readouts import Readouts
 from molscatter.features.reference.coulomb_matrix import CoulombMatrix
 from molscatter.models.arrays import Floats
-from molscatter.models.learned import Learned
 from molscatter.models.model import Model
+from molscatter.models.predictor import Predictor
 
 
 def importance(model: Model, inputs: Any) -> dict[str, dict[str, float]]:
@@ -39,7 +39,7 @@ def importance(model: Model, inputs: Any) -> dict[str, dict[str, float]]:
     return shares
 
 
-def _field_effects(learned: Learned, structures: Any) -> tuple[Floats, Labels]:
+def _field_effects(learned: Predictor, structures: Any) -> tuple[Floats, Labels]:
     blocks, readouts = [], learned.descriptor
     assert isinstance(readouts, Readouts)
     for run in chunks([len(s.numbers) for s in structures], 100)[:40]:

@@ -30,7 +30,7 @@ _building = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Learned:
+class Predictor:
     model: str
     parameters: dict[str, Any]
     state: State
