@@ -1,6 +1,6 @@
 """How far a molecule is from the training set, and the 90% interval that follows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,6 +63,21 @@ class Sketch:
         return map_batches(waves, structures, readouts) * np.sqrt(2 / self.phases.shape[1])
 
 
+@dataclass(frozen=True)
+class Doubt:
+    """How far to trust the predictions for some molecules.
+
+    Attributes:
+        half_width: (molecules,), of the 90% interval, in the target's unit.
+        novelty: (molecules,). Above 1, a molecule is unfamiliar.
+        atom_novelty: For each molecule, (atoms,) in its own order. Above 1, an atom is unfamiliar.
+    """
+
+    half_width: Floats
+    novelty: Floats
+    atom_novelty: list[Floats]
+
+
 @dataclass
 class Uncertainty:
     """Normalised conformal prediction: half width = `width` × novelty^`exponent`."""
@@ -100,6 +115,30 @@ class Uncertainty:
         rank = min(int(np.ceil(LEVEL * (len(errors) + 1))), len(errors))
         width = float(np.sort(errors / novelty**exponent)[rank - 1])
         return cls(sketch, (_whitening(moments) / limit**0.5).astype(np.float32), exponent, width)
+
+    def assess(self, structures: Sequence[Structure]) -> Doubt:
+        novelty = self.novelty(structures) if len(structures) else np.empty(0)
+        atoms = [np.full(len(s.numbers), n) for s, n in zip(structures, novelty, strict=True)]
+        return Doubt(half_width=self.half_width(novelty), novelty=novelty, atom_novelty=atoms)
+
+    def header(self) -> dict[str, Any]:
+        """The entries that it adds to a model file's JSON header."""
+        return {"interval": {"exponent": self.exponent, "width": self.width}}
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """The arrays that it adds to a model file."""
+        arrays = {f"sketch.{name}": array for name, array in vars(self.sketch).items()}
+        return arrays | {"whitening": self.whitening}
+
+    @classmethod
+    def restore(cls, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> "Uncertainty":
+        """From a model file's whole header and arrays."""
+        sketch = Sketch(
+            elements=arrays["sketch.elements"],
+            frequencies=arrays["sketch.frequencies"],
+            phases=arrays["sketch.phases"],
+        )
+        return cls(sketch=sketch, whitening=arrays["whitening"], **header["interval"])
 
     def novelty(self, structures: Sequence[Structure]) -> Floats:
         return np.square(self.sketch(structures) @ self.whitening).sum(axis=1)
