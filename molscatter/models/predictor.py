@@ -1,95 +1,89 @@
-"""A fitted regressor's function, apart from how it was fitted: it needs no scikit-learn."""
+"""A fitted regressor, apart from how it was fitted: it needs no scikit-learn."""
 
-import threading
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Self
 
-import torch
-from torch import Tensor, nn
+import numpy as np
+from torch import Tensor
 
-from molscatter.errors import unknown
+from molscatter.errors import MolscatterError
 from molscatter.features.batch import Batch
 from molscatter.features.descriptor import Descriptor
-from molscatter.features.engine import map_batches
-from molscatter.features.readouts import Readouts
 from molscatter.models.arrays import Floats, State
-from molscatter.models.atomwise.kernel.space import KernelSpace
-from molscatter.models.atomwise.neural.network import Network
-from molscatter.models.matrix.formulas import FORMULAS
-
-PREFIX = "module."
-
-# For the regressors that work atom by atom: the module, and the parameters that shape it.
-MODULES: dict[str, tuple[type[nn.Module], tuple[str, ...]]] = {
-    "kernel": (KernelSpace, ("width", "rows", "charges")),
-    "neural": (Network, ("width", "rows", "hidden", "charges", "shells")),
-}
-
-M = TypeVar("M", bound=nn.Module)
-_building = threading.Lock()
+from molscatter.models.atomwise.weights import restored, state_of_module  # noqa: F401
+from molscatter.models.kind import Function, Kind
+from molscatter.models.registry import MODELS
 
 
 @dataclass(frozen=True)
 class Predictor:
+    """The part of a model that a regressor learned.
+
+    Attributes:
+        model: The kind's name in `MODELS`.
+        parameters: The estimator's parameters.
+        state: The arrays that it learned.
+        descriptor: The features that it reads.
+    """
+
     model: str
     parameters: dict[str, Any]
-    state: State
+    state: State = field(repr=False)
     descriptor: Descriptor
-    _modules: dict[tuple[torch.device, torch.dtype], nn.Module] = field(default_factory=dict)
+    function: Function = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        if self.model not in MODULES | FORMULAS:
-            raise unknown("model", self.model, MODULES | FORMULAS)
+        function = self.kind.function(self.descriptor, self.parameters, self.state)
+        object.__setattr__(self, "function", function)
 
     @property
-    def is_atomic(self) -> bool:
-        return self.model in MODULES
+    def kind(self) -> Kind:
+        return MODELS.find(self.model)
+
+    @property
+    def baseline_weights(self) -> Floats:
+        """(columns,), for the baseline that it was fitted beside."""
+        return self.state["baseline_weights_"]
+
+    @property
+    def terms(self) -> int:
+        """The number of terms in a sparse or PLS fit, and 0 for any other."""
+        return int(self.state.get("terms_", 0))
 
     def __call__(self, batch: Batch) -> Tensor:
-        """The prediction without the baseline, differentiable in the positions."""
-        if self.is_atomic:
-            assert isinstance(self.descriptor, Readouts)
-            around, fields = self.descriptor.read(batch)
-            return self.module(fields)(around, fields).double()
-        # Far-flung fragments count alone, so that their energies add whatever the formula.
-        fragments, owners = batch.fragments(self.descriptor.reach)
-        values = self.of_features(self.descriptor.compute(fragments).double())
-        return values.new_zeros(len(batch.sizes)).index_add(0, owners, values)
-
-    def of_features(self, features: Tensor) -> Tensor:
-        return FORMULAS[self.model](self.state, features)
+        """The prediction without the baseline, (molecules,), differentiable in the positions."""
+        return self.function(batch)
 
     def of_inputs(self, inputs: Any) -> Floats:
-        """For what the regressor was fitted to: molecules, or a matrix."""
-        if self.is_atomic:
-            return map_batches(self, inputs, self.descriptor)
-        return self.of_features(torch.tensor(inputs, dtype=torch.float64)).numpy()
+        """The same, for what the regressor was fitted to: molecules, or a matrix of features."""
+        return self.function.of_inputs(inputs)
 
-    def module(self, like: Tensor) -> nn.Module:
-        """The fitted module, on a tensor's device and in its precision."""
-        with _building:
-            if (key := (like.device, like.dtype)) not in self._modules:
-                module = new_module(self.model, self.descriptor, self.parameters)
-                self._modules[key] = restored(module, self.state).to(*key)
-                if like.is_cuda:  # other streams will read it
-                    torch.cuda.synchronize(like.device)
-        return self._modules[key]
+    def by_terms(self, features: Floats, baseline: Floats) -> dict[int, Floats]:
+        """Predictions, with the baseline, of fits with fewer terms. Empty if `terms` is 0."""
+        if "path_" not in self.state:
+            return {}
+        predictions = self.state["path_"] @ np.hstack([features, baseline]).T
+        pairs = zip(self.state["path_terms_"].tolist(), predictions, strict=True)
+        return {terms: predicted for terms, predicted in pairs if terms}
 
+    def header(self) -> dict[str, Any]:
+        """Its entries in a model file's JSON header. The descriptor is saved beside them."""
+        return {"model": self.model, "version": self.kind.version, "parameters": self.parameters}
 
-def new_module(model: str, readouts: Descriptor, parameters: dict[str, Any]) -> nn.Module:
-    kind, names = MODULES[model]
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(parameters["random_state"])
-        return kind(readouts, *(parameters[name] for name in names))
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Its arrays in a model file."""
+        return {name: np.asarray(value) for name, value in self.state.items()}
 
-
-def state_of_module(module: nn.Module) -> State:
-    return {PREFIX + name: value.cpu().numpy() for name, value in module.state_dict().items()}
-
-
-def restored(module: M, state: State) -> M:
-    for name in module.state_dict():
-        # By assignment, since some shapes depend on the training data.
-        owner, _, leaf = name.rpartition(".")
-        getattr(module.get_submodule(owner), leaf).data = torch.from_numpy(state[PREFIX + name])
-    return module.requires_grad_(False)
+    @classmethod
+    def restore(cls, header: Mapping[str, Any], arrays: State, descriptor: Descriptor) -> Self:
+        """The inverse of `header` and `arrays`. A header without a version has version 1."""
+        model, version = header["model"], header.get("version", 1)
+        kind = MODELS.find(model)
+        if version > kind.version:
+            raise MolscatterError(
+                f"the model is version {version} of {model!r}, and this molscatter reads up to "
+                f"version {kind.version}; upgrade molscatter"
+            )
+        state = kind.upgraded(arrays, version)
+        return cls(model, dict(header.get("parameters", {})), state, descriptor)

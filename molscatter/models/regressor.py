@@ -1,6 +1,7 @@
 """What all regressors share: an unpenalised baseline, honest residuals, and a state of arrays."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,17 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from molscatter.models.arrays import Floats, State
+from molscatter.features.descriptor import Descriptor
+from molscatter.models.arrays import Floats, Forces, State
+from molscatter.molecules.geometry import Structure
 
 
 class Regressor(RegressorMixin, BaseEstimator, ABC):
-    """y ≈ f(X) + baseline · weights, tuned on the training data alone.
-
-    `baseline` is (samples, columns): a molecule's composition, or by default a column of ones,
-    which makes it an intercept. Samples that share a value of `groups` are never split between
-    fitting and tuning. After `fit`, `residuals_` holds each sample's error when it was held out,
-    or NaN if it never was.
-    """
+    """y ≈ f(X) + baseline · weights, tuned on the training data alone."""
 
     name: ClassVar[str]
     algorithm_version: ClassVar[int] = 1
@@ -29,7 +26,9 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
     residuals_: Floats
 
     @abstractmethod
-    def _fit(self, X: Any, y: Floats, groups: NDArray[Any], baseline: Floats) -> None: ...
+    def _fit(
+        self, X: Any, y: Floats, groups: NDArray[Any], baseline: Floats, forces: Any
+    ) -> None: ...
 
     @abstractmethod
     def _checked(self, X: Any, y: Any) -> tuple[Any, Floats]: ...
@@ -38,14 +37,27 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
     def learned(self, X: Any) -> Floats:
         """f(X), the prediction without the baseline."""
 
+    def encode_forces(
+        self, descriptor: Descriptor, structures: Sequence[Structure], forces: Forces
+    ) -> Any:
+        """The forces on some molecules, in the form that `fit` takes."""
+        return forces
+
     def fit(
-        self, X: Any, y: ArrayLike, groups: ArrayLike | None = None, baseline: Floats | None = None
+        self,
+        X: Any,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        baseline: Floats | None = None,
+        forces: Any = None,
     ) -> Self:
         X, values = self._checked(X, y)
         labels = np.arange(len(values)) if groups is None else np.asarray(groups)
         if len(np.unique(labels)) < 2:
             raise ValueError("1 sample, or 1 group of samples, is too few to tune a regressor")
-        self._fit(X, values, labels, np.ones((len(values), 1)) if baseline is None else baseline)
+        self.suspects_, self.expected_ = np.empty(0, np.intp), np.empty(0)
+        columns = np.ones((len(values), 1)) if baseline is None else baseline
+        self._fit(X, values, labels, columns, forces)
         return self
 
     def predict(self, X: Any, baseline: Floats | None = None) -> Floats:

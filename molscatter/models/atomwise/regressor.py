@@ -1,17 +1,18 @@
 """Regressors that add up a function of each atom's read-outs."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from torch import Tensor
 
 from molscatter.features.batch import Batch, best_device
 from molscatter.features.neighbours import NeighbourList
 from molscatter.features.readouts import Readouts
-from molscatter.models.arrays import Floats, Forces, State
-from molscatter.models.predictor import Predictor, new_module, state_of_module
+from molscatter.models.arrays import Floats, State
+from molscatter.models.atomwise.weights import state_of_module
+from molscatter.models.predictor import Predictor
+from molscatter.models.registry import MODELS
 from molscatter.models.regressor import Regressor
 from molscatter.molecules.geometry import Structure
 
@@ -23,20 +24,6 @@ class AtomwiseRegressor(Regressor):
     random_state: int
     module_: Any
 
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        groups: ArrayLike | None = None,
-        baseline: Floats | None = None,
-        forces: Forces | None = None,
-    ) -> Self:
-        self._forces = forces or [None] * len(X)
-        try:
-            return super().fit(X, y, groups, baseline)
-        finally:
-            del self._forces
-
     def learned(self, X: Sequence[Structure]) -> Floats:
         return Predictor(self.name, self.parameters(), self.state(), self.readouts).of_inputs(X)
 
@@ -44,7 +31,8 @@ class AtomwiseRegressor(Regressor):
         return list(X), np.asarray(y, dtype=float).reshape(len(X))
 
     def _start(self) -> None:
-        self.module_ = new_module(self.name, self.readouts, self.parameters()).to(best_device())
+        kind: Any = MODELS[self.name]
+        self.module_ = kind.new_module(self.readouts, self.parameters()).to(best_device())
 
     def _sample(self, X: Sequence[Structure], atoms: int = 6000) -> tuple[NeighbourList, Tensor]:
         rows = np.random.default_rng(self.random_state).permutation(len(X))

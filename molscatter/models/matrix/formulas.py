@@ -44,12 +44,3 @@ def copy_distances(first: Tensor, second: Tensor) -> Tensor:
 
 def laplacian_kernel(distances: Tensor, width: float) -> Tensor:
     return torch.expm1(distances / -width).mean((1, 3)).double() + 1
-
-
-FORMULAS = {
-    "ridge": linear,
-    "pls": linear,
-    "sparse": linear,
-    "multilinear": multilinear,
-    "laplacian": laplacian,
-}

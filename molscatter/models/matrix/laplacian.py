@@ -31,7 +31,9 @@ class Laplacian(MatrixRegressor):
     def __init__(self, copies: int = 1) -> None:
         self.copies = copies
 
-    def _fit(self, X: Floats, y: Floats, groups: NDArray[Any], baseline: Floats) -> None:
+    def _fit(
+        self, X: Floats, y: Floats, groups: NDArray[Any], baseline: Floats, forces: Any
+    ) -> None:
         if len(y) > MAX_SAMPLES:
             raise MolscatterError(f"the model 'laplacian' takes at most {MAX_SAMPLES} molecules")
         self.landmarks_ = np.array(X).reshape(len(y), self.copies, -1)

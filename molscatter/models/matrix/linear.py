@@ -1,17 +1,19 @@
 """Linear regressors on a feature matrix. Each traces a path of fits and picks one by validation."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import scipy.linalg
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.utils.validation import validate_data
 
+from molscatter.features.engine import compute_features
 from molscatter.models.arrays import Floats, Rows
+from molscatter.models.finite_differences import FiniteDifferences
 from molscatter.models.matrix.design import Design, NormalEquations
-from molscatter.models.matrix.formulas import FORMULAS
+from molscatter.models.registry import MODELS
 from molscatter.models.regressor import Regressor
 from molscatter.models.validation.splits import assign_folds
 
@@ -22,7 +24,8 @@ ENOUGH_HELD_OUT = 1000  # once this many samples have been held out, further fol
 class MatrixRegressor(Regressor):
     def learned(self, X: Any) -> Floats:
         features = torch.tensor(validate_data(self, X, reset=False, dtype=float))
-        return FORMULAS[self.name](vars(self), features).numpy()
+        kind: Any = MODELS[self.name]
+        return kind.formula(vars(self), features).numpy()
 
     def _checked(self, X: Any, y: Any) -> tuple[Any, Floats]:
         X, y = validate_data(self, X, y, dtype=[np.float64, np.float32], y_numeric=True)
@@ -41,19 +44,10 @@ class Differences(NamedTuple):
 class SmoothRegressor(MatrixRegressor):
     """It can also learn from differences, which is how it takes forces."""
 
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        groups: ArrayLike | None = None,
-        baseline: Floats | None = None,
-        differences: Differences | None = None,
-    ) -> Self:
-        self._differences = differences
-        try:
-            return super().fit(X, y, groups, baseline)
-        finally:
-            del self._differences
+    def encode_forces(self, descriptor: Any, structures: Any, forces: Any) -> Differences:
+        slopes = FiniteDifferences.of(structures, forces)
+        ahead, behind = (compute_features(descriptor, s) for s in (slopes.ahead, slopes.behind))
+        return Differences(ahead, behind, slopes.values, slopes.rows)
 
 
 class PathRegressor(SmoothRegressor):
@@ -66,9 +60,11 @@ class PathRegressor(SmoothRegressor):
     def _path(self, design: Design, steps: int | None) -> Floats:
         """Weights (steps, columns), from the simplest fit on. With None, as far as is useful."""
 
-    def _fit(self, X: Floats, y: Floats, groups: NDArray[Any], baseline: Floats) -> None:
+    def _fit(
+        self, X: Floats, y: Floats, groups: NDArray[Any], baseline: Floats, forces: Any
+    ) -> None:
         samples = len(y)
-        if extra := self._differences:
+        if extra := forces:
             X, y = np.concatenate([X, extra.ahead - extra.behind]), np.append(y, extra.values)
             groups = np.append(groups, groups[extra.rows])
             baseline = np.pad(baseline, ((0, len(extra.rows)), (0, 0)))

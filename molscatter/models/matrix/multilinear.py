@@ -35,7 +35,9 @@ class Multilinear(SmoothRegressor):
         self.scaling = scaling
         self.random_state = random_state
 
-    def _fit(self, X: Floats, y: Floats, groups: NDArray[Any], baseline: Floats) -> None:
+    def _fit(
+        self, X: Floats, y: Floats, groups: NDArray[Any], baseline: Floats, forces: Any
+    ) -> None:
         # Ridge regression validates on these folds first.
         held = assign_folds(groups, FOLDS) < min(2, len(np.unique(groups)) - 1)
         rows = np.random.default_rng(self.random_state).permutation(len(y))[:MAX_ROWS]
@@ -56,7 +58,7 @@ class Multilinear(SmoothRegressor):
             *map(torch.as_tensor, parts)
         )
 
-        if extra := self._differences:
+        if extra := forces:
             extra = extra._replace(
                 ahead=self._widened(extra.ahead), behind=self._widened(extra.behind)
             )

@@ -64,17 +64,20 @@ class Kernel(AtomwiseRegressor):
         self.tolerance = tolerance
         self.random_state = random_state
 
-    def _fit(self, X: list[Structure], y: Floats, groups: NDArray[Any], baseline: Floats) -> None:
+    def _fit(
+        self, X: list[Structure], y: Floats, groups: NDArray[Any], baseline: Floats, forces: Any
+    ) -> None:
         if not fits_kernel(X):
             raise MolscatterError(
                 f"the kernel takes at most {MAX_MOLECULES} molecules and {MAX_ATOMS} atoms; "
                 "use --model neural"
             )
+        forces = forces or [None] * len(X)
         self._start()
         self._initialise(*self._sample(X))
         offsets = least_squares(baseline, y)
         # The metric and the slopes never see these, so their residuals are honest. They go last.
-        if len(X) >= MIN_TO_LEARN or any(forces is not None for forces in self._forces):
+        if len(X) >= MIN_TO_LEARN or any(own is not None for own in forces):
             share = np.clip(100 / len(X), 0.15, 0.4)  # an interval needs about 100 residuals
             held = hold_out(groups, share, 1500, self.random_state)
         else:
@@ -87,7 +90,7 @@ class Kernel(AtomwiseRegressor):
         if len(X) >= MIN_TO_LEARN:
             self._learn_metric(X[:seen], target, columns, groups[order])
 
-        slopes = FiniteDifferences.of(X, [self._forces[row] for row in order[:seen]])
+        slopes = FiniteDifferences.of(X, [forces[row] for row in order[:seen]])
         alpha, residuals = self._condition(X, target, columns, slopes, groups[order[seen:]])
         self.baseline_weights_ = offsets + (alpha @ columns).cpu().numpy()
         self.residuals_ = np.full(len(y), np.nan)

@@ -9,6 +9,7 @@ from molscatter.features.neighbours import NeighbourList
 from molscatter.features.readouts import Readouts
 from molscatter.models.atomwise.invariants import Invariants
 from molscatter.models.atomwise.kernel.sums import as_columns, weighted_sums
+from molscatter.models.atomwise.kind import AtomwiseKind
 
 
 class Landmarks(nn.Module):
@@ -42,7 +43,9 @@ class Landmarks(nn.Module):
 
 
 class KernelSpace(nn.Module):
-    def __init__(self, readouts: Readouts, width: int, rows: int, charges: int) -> None:
+    def __init__(
+        self, readouts: Readouts, width: int = 12, rows: int = 6, charges: int = 6
+    ) -> None:
         super().__init__()
         elements, fields = len(readouts.elements), len(readouts.field_labels())
         self.invariants = Invariants(elements, readouts.L, fields, width, rows)
@@ -87,3 +90,11 @@ class KernelSpace(nn.Module):
     def forward(self, around: NeighbourList, fields: Tensor) -> Tensor:
         parts = zip(self.landmarks, self.embed(around, fields), strict=True)
         return around.total(torch.cat([landmarks(points) for landmarks, points in parts]))
+
+
+KERNEL = AtomwiseKind(
+    regressor="molscatter.models.atomwise.kernel.regressor:Kernel",
+    module=KernelSpace,
+    max_molecules=25_000,  # two matrices of this size take 10 GB
+    max_atoms=500_000,
+)

@@ -9,6 +9,7 @@ from torch.nn.functional import layer_norm, pad, silu
 from molscatter.features.neighbours import NeighbourList
 from molscatter.features.readouts import Readouts
 from molscatter.models.atomwise.invariants import Invariants, sizes_by_degree
+from molscatter.models.atomwise.kind import AtomwiseKind
 
 PASSED = slice(1, 9)  # the fields with l = 1 and 2
 
@@ -41,7 +42,13 @@ class Network(nn.Module):
     unit: Tensor
 
     def __init__(
-        self, readouts: Readouts, width: int, rows: int, hidden: int, charges: int, shells: int
+        self,
+        readouts: Readouts,
+        width: int = 12,
+        rows: int = 6,
+        hidden: int = 128,
+        charges: int = 3,
+        shells: int = 2,
     ) -> None:
         super().__init__()
         elements, scales, L = len(readouts.elements), len(readouts.scales), readouts.L
@@ -89,3 +96,8 @@ class Network(nn.Module):
 
         state = state + silu(self.last(silu(state)))
         return around.total((state * self.output[around.species]).sum(1)) * self.unit
+
+
+NEURAL = AtomwiseKind(
+    regressor="molscatter.models.atomwise.neural.regressor:Neural", module=Network
+)

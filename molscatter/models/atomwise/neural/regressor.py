@@ -52,7 +52,9 @@ class Neural(AtomwiseRegressor):
         self.force_weight = force_weight
         self.random_state = random_state
 
-    def _fit(self, X: list[Structure], y: Floats, groups: NDArray[Any], baseline: Floats) -> None:
+    def _fit(
+        self, X: list[Structure], y: Floats, groups: NDArray[Any], baseline: Floats, forces: Any
+    ) -> None:
         # Held out for the intervals: a fifth of a small set, and a few thousand of a large one.
         held = hold_out(groups, 0.2, round(8 * len(X) ** 0.5), self.random_state)
         rows = np.flatnonzero(~held)
@@ -60,6 +62,7 @@ class Neural(AtomwiseRegressor):
         target = y - baseline @ offsets
         # The floor covers data that the baseline fits exactly.
         unit = max(float(target[rows].std()), 1e-3 * float(y.std()), 1e-9) / 4
+        forces = forces or [None] * len(X)
         self._start()
         self.module_.initialise(*self._sample(X), unit)
 
@@ -70,7 +73,7 @@ class Neural(AtomwiseRegressor):
         with progress_bar("training the network", steps) as advance:
             for _ in range(epochs):
                 for batch in np.array_split(random.permutation(rows), batches):
-                    self._loss(X, target, batch, unit).backward()
+                    self._loss(X, target, batch, unit, forces).backward()
                     nn.utils.clip_grad_norm_(self.module_.parameters(), 20.0)
                     progress = min((optimizer.steps + 1) / 100, 1 - optimizer.steps / steps)
                     optimizer.step(self.rate * progress, self.decay)
@@ -85,9 +88,14 @@ class Neural(AtomwiseRegressor):
         return self.epochs or round(min(32 * (1e5 / molecules) ** 0.4, 400))
 
     def _loss(
-        self, X: list[Structure], target: Floats, rows: NDArray[np.intp], unit: float
+        self,
+        X: list[Structure],
+        target: Floats,
+        rows: NDArray[np.intp],
+        unit: float,
+        all_forces: Any,
     ) -> Tensor:
-        batch, known = Batch.of([X[row] for row in rows]), [self._forces[row] for row in rows]
+        batch, known = Batch.of([X[row] for row in rows]), [all_forces[row] for row in rows]
         batch.positions.requires_grad_(any(forces is not None for forces in known))
         values = self.module_(*self.readouts.read(batch))
         loss = _smoothed((values - values.new_tensor(target[rows])) / unit).mean()

@@ -1,0 +1,103 @@
+"""Kinds of model that add up a function of each atom's read-outs."""
+
+import inspect
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from molscatter.features.batch import Batch, chunks
+from molscatter.features.descriptor import Descriptor, Labels
+from molscatter.features.engine import map_batches
+from molscatter.features.readouts import Readouts
+from molscatter.models.arrays import Floats, State
+from molscatter.models.atomwise.weights import restored
+from molscatter.models.kind import Function, Kind
+from molscatter.molecules.geometry import Structure
+
+# Gradients through a large kernel are slow, so attributions take 40 batches of 100 atoms at most.
+ATTRIBUTION_ATOMS = 100
+ATTRIBUTION_BATCHES = 40
+
+_building = threading.Lock()
+
+
+@dataclass(frozen=True, kw_only=True)
+class AtomwiseKind(Kind):
+    """A kind whose function is a torch module.
+
+    Attributes:
+        module: It is built from the read-outs and those parameters of the estimator that it names,
+            and maps a neighbour list and its fields to (molecules,). Its defaults are what a file
+            without that parameter means.
+    """
+
+    takes_features = False
+
+    module: Callable[..., nn.Module]
+
+    def accepts(self, descriptor: Descriptor) -> bool:
+        return isinstance(descriptor, Readouts)
+
+    def new_module(self, readouts: Readouts, parameters: Mapping[str, Any]) -> Any:
+        names = inspect.signature(self.module).parameters.keys() & parameters.keys()
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(parameters.get("random_state") or 0)
+            return self.module(readouts, **{name: parameters[name] for name in names})
+
+    def function(
+        self, descriptor: Descriptor, parameters: Mapping[str, Any], state: State
+    ) -> Function:
+        assert isinstance(descriptor, Readouts)
+        return AtomwiseFunction(self, descriptor, parameters, state)
+
+
+class AtomwiseFunction(Function):
+    def __init__(
+        self, kind: AtomwiseKind, readouts: Readouts, parameters: Mapping[str, Any], state: State
+    ) -> None:
+        self._kind = kind
+        self._readouts = readouts
+        self._parameters = parameters
+        self._state = state
+        self._modules: dict[tuple[torch.device, torch.dtype], nn.Module] = {}
+
+    def __call__(self, batch: Batch) -> Tensor:
+        neighbours, fields = self._readouts.read(batch)
+        return self._module_like(fields)(neighbours, fields).double()
+
+    def of_inputs(self, inputs: Sequence[Structure]) -> Floats:
+        return map_batches(self, inputs, self._readouts)
+
+    def attributions(self, inputs: Sequence[Structure]) -> tuple[Floats, Labels]:
+        blocks = []
+        parts = chunks([len(structure.numbers) for structure in inputs], ATTRIBUTION_ATOMS)
+        for part in parts[:ATTRIBUTION_BATCHES]:
+            neighbours, fields = self._readouts.read(Batch.of(inputs[part]))
+            values = self._module_like(fields)(neighbours, fields.requires_grad_())
+            (gradient,) = torch.autograd.grad(values.sum(), fields)
+            blocks.append(neighbours.total(gradient * fields.detach()).flatten(1))
+        columns = [
+            (channel, scale, l)
+            for l in range(self._readouts.L + 1)
+            for _ in range(2 * l + 1)
+            for channel, scale in self._readouts.field_labels()
+        ]
+        channels, scales, degrees = map(np.array, zip(*columns, strict=True))
+        labels = {"channel": channels, "scale": scales, "l": degrees}
+        return torch.cat(blocks).double().cpu().numpy(), labels
+
+    def _module_like(self, tensor: Tensor) -> nn.Module:
+        """The fitted module, on a tensor's device and in its precision."""
+        key = (tensor.device, tensor.dtype)
+        with _building:
+            if key not in self._modules:
+                module = self._kind.new_module(self._readouts, self._parameters)
+                self._modules[key] = restored(module, self._state).to(*key)
+                if tensor.is_cuda:  # other streams will read it
+                    torch.cuda.synchronize(tensor.device)
+        return self._modules[key]
