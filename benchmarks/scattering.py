@@ -14,9 +14,10 @@ from scipy.spatial.transform import Rotation
 
 from molscatter import Scattering
 from molscatter.chem.readers import read_molecules
-from molscatter.features.batch import Batch, best_device
+from molscatter.features.batch import Batch
 from molscatter.features.presets import PRESETS
-from molscatter.features.reference.kymatio_engine import KymatioEngine
+from molscatter.features.reference.kymatio_engine import ByKymatio
+from molscatter.scattering.devices import best_device
 
 EXAMPLE_GRID = (192, 128, 96)
 
@@ -50,10 +51,16 @@ def main():
     everything = list(read_molecules(options.file))
     many = [everything[row] for row in random.permutation(len(everything))[:300]]
     few, descriptor = many[: options.molecules], PRESETS["kymatio-qm7"]
-    scattering, labels = Scattering("kymatio-qm7"), descriptor.labels()
+    scattering, labels = Scattering("kymatio-qm7", n_jobs=-1), descriptor.labels()
     print(f"{best_device()}, {torch.get_num_threads()} threads; building filters is not timed")
 
-    theirs, their_time = timed(KymatioEngine(descriptor, EXAMPLE_GRID).transform, few)
+    reference = ByKymatio.of(descriptor)
+    module = reference.kymatio_module(EXAMPLE_GRID).to(best_device())
+
+    def by_kymatio(molecules):
+        return np.array([reference.scatter(Batch.of([m]), module).cpu().numpy() for m in molecules])
+
+    theirs, their_time = timed(by_kymatio, few)
     scattering.transform(few)
     ours, our_time = timed(scattering.transform, few * 10)
     features, usual_time = timed(scattering.transform, many)

@@ -17,8 +17,8 @@ def measure(engine, size):
     from scipy.ndimage import gaussian_filter
 
     from molscatter import HarmonicScattering3D
-    from molscatter.features.batch import best_device
     from molscatter.features.reference.kymatio_engine import kymatio_class
+    from molscatter.scattering.devices import best_device
 
     noise = np.random.default_rng(size).normal(size=(max(128 // size, 1),) + (size,) * 3)
     volumes = torch.tensor(gaussian_filter(noise, (0, 2, 2, 2), mode="wrap"), dtype=torch.float32)

@@ -1,7 +1,6 @@
 """Molecules as tensors."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +10,8 @@ from torch import Tensor
 
 from molscatter.density import Density, density_of
 from molscatter.molecules.geometry import Structure, close_pairs
-
-
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+from molscatter.scattering.devices import best_device as best_device
+from molscatter.scattering.precision import flushing_denormals as flushing_denormals
 
 
 @dataclass(frozen=True)
@@ -102,19 +99,6 @@ class Batch:
 
     def cast(self, values: Tensor) -> Tensor:
         return values.to(self.device, self.dtype)
-
-
-@contextmanager
-def flushing_denormals() -> Iterator[None]:
-    """Gaussian tails underflow, which is slow on many CPUs.
-
-    Keep SciPy's KDTree outside: in this mode it recurses until it crashes.
-    """
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(False)
 
 
 def chunks(sizes: Sequence[int] | NDArray[np.integer], budget: int) -> list[slice]:

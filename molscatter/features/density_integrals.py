@@ -1,8 +1,8 @@
 """Scattering coefficients of a real electron density, which the molecules must bring along."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -38,6 +38,17 @@ class DensityIntegrals(Integrals):
     atoms_per_batch: ClassVar = {"cpu": 1, "cuda": 1}
     has_gradient: ClassVar = False
 
+    @property
+    def density_source(self) -> str:
+        return self.density
+
+    @property
+    def density_origin(self) -> str:
+        return self.origin
+
+    def with_origin(self, origin: str) -> Self:
+        return replace(self, origin=origin)
+
     def check(self, structure: Structure) -> None:
         if not density_of(structure):
             raise MolscatterError(
@@ -68,3 +79,8 @@ class DensityIntegrals(Integrals):
         features = found.new_zeros(len(present), found.shape[1])
         features[present.to(batch.device)] = found
         return features.view(1, -1)
+
+
+PROMOLECULAR = DensityIntegrals(density="promolecular", channels=("total", "valence"))
+LEARNED = DensityIntegrals(density="learned")
+SCF = DensityIntegrals(density="scf", channels=("total", "valence", "deformation", "spin"))

@@ -8,29 +8,23 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from molscatter.errors import MolscatterError, unknown
-from molscatter.features.batch import Batch, best_device, chunks
+from molscatter.errors import MolscatterError
+from molscatter.features.batch import Batch, chunks
 from molscatter.features.descriptor import Descriptor
 from molscatter.molecules.geometry import Structure, check_geometry
 from molscatter.scattering.cores import across_processes, across_streams, across_threads
-
-ENGINES = ("torch", "kymatio")
+from molscatter.scattering.devices import best_device
+from molscatter.scattering.precision import full_precision
 
 
 def compute_features(
     descriptor: Descriptor,
     structures: Sequence[Structure],
-    engine: str = "torch",
+    *,
     device: torch.device | None = None,
     dtype: type[np.floating] = np.float32,
 ) -> NDArray[Any]:
     """(molecules, features). The structures must have passed `check_geometry`."""
-    if engine not in ENGINES:
-        raise unknown("engine", engine, ENGINES)
-    if engine == "kymatio":
-        from molscatter.features.reference.kymatio_engine import KymatioEngine
-
-        return KymatioEngine.around(descriptor, structures).transform(structures).astype(dtype)
     return map_batches(descriptor.compute, structures, descriptor, device, dtype)
 
 
@@ -46,7 +40,7 @@ def map_batches(
 
     def compute(rows: NDArray[np.intp]) -> NDArray[Any]:
         try:
-            with torch.no_grad():
+            with torch.no_grad(), full_precision():
                 return function(Batch.of([structures[row] for row in rows], device)).cpu().numpy()
         except torch.OutOfMemoryError:
             if len(rows) == 1:
@@ -56,7 +50,7 @@ def map_batches(
     sizes = np.array([len(structure.numbers) for structure in structures], int)
     order = np.argsort(-sizes, kind="stable")  # like sizes together, so that padding is small
     groups = [order[s] for s in chunks(sizes[order], descriptor.batch_atoms(device))]
-    across = across_processes if descriptor.has_small_steps else across_threads
+    across = across_processes if descriptor.holds_the_gil else across_threads
     across = across_streams if device.type == "cuda" else across
     blocks: Iterator[NDArray[Any]] = across(compute, groups, device)
     results = np.empty(0)

@@ -12,13 +12,15 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from molscatter.errors import MolscatterError, unknown
-from molscatter.features.batch import Batch, flushing_denormals
+from molscatter.features.batch import Batch
 from molscatter.features.channels import CHANNELS, bond_sources
 from molscatter.features.descriptor import Labels, OnGrids, label_table, symbols
 from molscatter.features.fields import moduli_of_gaussians
+from molscatter.features.readouts import Readouts
 from molscatter.molecules.shells import electron_counts
 from molscatter.scattering.convolution import Wavelets
 from molscatter.scattering.grid import REACH, Box, Grid, align, box_of
+from molscatter.scattering.precision import flushing_denormals
 
 MAX_VALUES = 6e7  # in one stack of fields, or of planes; about 3 GB in all
 MAX_NODES = 1500  # along one axis, whose filters take a time that grows as the cube
@@ -137,6 +139,18 @@ class Integrals(OnGrids):
         # At coarse scales atoms overlap, and the modulus has more kinks for its width.
         refinement = (sqrt(2) * self.sigma / width) ** 0.2
         return Grid.around(box, width, self.spacing * slack * refinement, like)
+
+
+KYMATIO_QM7 = Integrals()
+ORDER_1 = Integrals(max_order=1)
+ELEMENTS = Integrals(
+    elements=Readouts.elements,
+    channels=("valence", "bond"),
+    scales_per_octave=2,
+    max_order=1,
+    powers=(1.0, 2.0, 3.0),
+    spacing=0.5,
+)
 
 
 def refuse_too_large(grid: Grid, channels: int, planes: int) -> None:

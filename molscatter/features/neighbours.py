@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from molscatter.features.batch import Batch
-from molscatter.scattering.reductions import fields_by_kind
+from molscatter.features.invariants import fields_by_kind
 from molscatter.scattering.wavelets import evaluate_harmonics
 
 

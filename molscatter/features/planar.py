@@ -8,16 +8,20 @@ import numpy as np
 from torch import Tensor
 
 from molscatter.errors import MolscatterError, unknown
-from molscatter.features.batch import Batch, flushing_denormals
+from molscatter.features.batch import Batch
 from molscatter.features.channels import SHELL_CHANNELS, shell_gaussians
 from molscatter.features.descriptor import Labels, OnGrids, label_table
 from molscatter.molecules.geometry import Structure
 from molscatter.scattering.grid import REACH, Grid, align, box_of
 from molscatter.scattering.morlets import POWERS, paths, scatter_plane
+from molscatter.scattering.precision import flushing_denormals
 from molscatter.scattering.wavelets import gaussian_monomials
 
 FLAT = 0.1  # Å that an atom may lie off the plane
 MAX_LENGTH = 60.0  # Å
+
+# Hirn, Mallat and Poilvert take 468 terms. The rest were chosen on one fold of their molecules.
+SPARSE_SETTINGS = {"max_terms": 468, "bags": 30, "share": 0.7, "damping": 1e-11}
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,9 @@ class Planar(OnGrids):
     @property
     def reach(self) -> float:
         return 2 * REACH * hypot(*self.scales[-self.max_order :])
+
+    def regressor_settings(self, model: str) -> dict[str, float]:
+        return dict(SPARSE_SETTINGS) if model == "sparse" else {}
 
     def check(self, structure: Structure) -> None:
         points = structure.positions - structure.positions.mean(axis=0)
@@ -79,3 +86,7 @@ class Planar(OnGrids):
         form = self.scales, self.orientations, self.max_order, self.spacing
         present = weights.any(dim=(1, 2))[:, None, None]
         return (scatter_plane(images, axes, edges, *form) * present).reshape(1, -1)
+
+
+PLANAR = Planar()
+PLANAR_ORDER_1 = Planar(max_order=1)

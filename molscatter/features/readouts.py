@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement, product
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 import torch
@@ -12,9 +12,10 @@ from torch import Tensor
 from molscatter.errors import MolscatterError
 from molscatter.features.batch import Batch
 from molscatter.features.descriptor import Descriptor, Labels, label_table, symbols
+from molscatter.features.invariants import scalar_products
 from molscatter.features.neighbours import NeighbourList
 from molscatter.molecules.shells import electron_counts
-from molscatter.scattering.reductions import by_degree, scalar_products
+from molscatter.scattering.reductions import by_degree
 
 MAX_ELEMENTS = 16  # for the summed features, which then take 0.4 MB a molecule
 MANY_ATOMS = 400  # in a batch; for fewer, loading Numba would cost more than it saves
@@ -48,6 +49,9 @@ class Readouts(Descriptor):
     """Å. The wavelets are tapered to zero here."""
 
     atoms_per_batch: ClassVar = {"cpu": 600, "cuda": 50_000}
+    default_model: ClassVar = None
+    is_atomwise: ClassVar = True
+    features_are_norms: ClassVar = False
 
     def __post_init__(self) -> None:
         if self.L < 0:
@@ -56,6 +60,9 @@ class Readouts(Descriptor):
     @property
     def reach(self) -> float:
         return self.cutoff
+
+    def regressor_settings(self, model: str) -> dict[str, float]:
+        return {"scaling": 0.0}  # the features come in the sizes that suit them
 
     def neighbour_list(self, batch: Batch) -> NeighbourList:
         species = self.species(batch.numbers)
@@ -133,6 +140,18 @@ class Readouts(Descriptor):
             for outer, name, other, l in product(_OUTER_SCALES, names, degrees, degrees)
         ]
         return label_table([(centre, *row) for centre in names for row in rows])
+
+
+READOUT = Readouts()
+
+
+def require_atomwise(descriptor: Descriptor, model: str) -> Readouts:
+    """The descriptor as an atomwise model needs it, or an error that names the model."""
+    if not descriptor.is_atomwise:
+        raise MolscatterError(
+            f"the model {model!r} works atom by atom; use it with --preset readout"
+        )
+    return cast(Readouts, descriptor)
 
 
 def _outer(first: Tensor, second: Tensor) -> Tensor:

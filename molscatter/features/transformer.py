@@ -5,7 +5,6 @@ from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
@@ -13,8 +12,9 @@ from sklearn.utils import Tags
 from molscatter.errors import MolscatterError
 from molscatter.features.descriptor import Descriptor, Labels
 from molscatter.features.engine import check_all, compute_features
-from molscatter.features.presets import DEFAULT_PRESET, find_preset
+from molscatter.features.presets import DEFAULT_PRESET, find_preset, with_engine
 from molscatter.molecules.geometry import Structure
+from molscatter.scattering.devices import computing_on
 
 
 class Scattering(TransformerMixin, BaseEstimator):
@@ -37,6 +37,7 @@ class Scattering(TransformerMixin, BaseEstimator):
         channels: Sequence[str] | None = None,
         engine: str = "torch",
         device: str | None = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.preset = preset
         self.J = J
@@ -46,6 +47,7 @@ class Scattering(TransformerMixin, BaseEstimator):
         self.channels = channels
         self.engine = engine
         self.device = device
+        self.n_jobs = n_jobs
 
     def fit(self, X: Iterable[Structure], y: Any = None) -> Self:
         check_all(structures := list(X))
@@ -57,9 +59,9 @@ class Scattering(TransformerMixin, BaseEstimator):
         check_all(structures := list(X), self._descriptor().check)
         if not structures:
             return np.empty((0, len(self.labels()["l"])))
-        device = torch.device(self.device) if self.device else None
         # In float32, scikit-learn's solvers would fail on features this collinear.
-        return compute_features(self._descriptor(), structures, self.engine, device, np.float64)
+        with computing_on(self.device, n_jobs=self.n_jobs):
+            return compute_features(self._descriptor(), structures, dtype=np.float64)
 
     def labels(self) -> Labels:
         """Each feature's centre element, channel, order, scales (Å), l and q, as columns."""
@@ -86,7 +88,7 @@ class Scattering(TransformerMixin, BaseEstimator):
                         f"the preset {self.preset!r} has no {name}; try preset='kymatio-qm7'"
                     )
                 changes[name] = tuple(value) if isinstance(value, Iterable) else value
-        descriptor = replace(preset, **changes)
+        descriptor = with_engine(replace(preset, **changes), self.engine)
         return (
             descriptor.for_data(self.elements_, self.atoms_)
             if hasattr(self, "atoms_")

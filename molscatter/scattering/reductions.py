@@ -41,30 +41,17 @@ def power_sums(values: Tensor, weights: Tensor, powers: Sequence[float]) -> Tens
     ).mT
 
 
-def fields_by_kind(
-    angular: Tensor, radial: Tensor, kinds: Tensor, gains: Tensor, fuse: bool
-) -> Tensor:
-    """Σ angular (atoms, lm, n) × radial (atoms, n, scales) over the n of each kind, times `gains`.
-
-    `kinds` is (atoms, n), and the result (atoms, lm, kinds × scales).
-    """
-    if fuse and (fused := _fused_for(angular, radial)):
-        return torch.from_numpy(
-            fused.fields_by_kind(*(t.numpy() for t in (angular, radial, kinds, gains)))
-        )
-    members = torch.nn.functional.one_hot(kinds, gains.shape[1] // radial.shape[2]).to(radial)
-    return (angular @ (members[..., None] * radial[:, :, None]).flatten(2)) * gains
-
-
-def scalar_products(fields: Tensor, fuse: bool = False) -> Tensor:
-    """For fields (atoms, lm, n), Σ_m f_ma f_mb for each l and a ≤ b. No rotation changes it."""
-    if fuse and (fused := _fused_for(fields)):
-        return torch.from_numpy(fused.scalar_products(fields.contiguous().numpy()))
+def scalar_products(fields: Tensor) -> Tensor:
+    """Moving to `features.invariants`."""
     size = fields.shape[2]
     first, second = torch.triu_indices(size, size, device=fields.device)
     return torch.cat(
         [(f.mT @ f).flatten(1)[:, first * size + second] for f in by_degree(fields)], 1
     )
+
+
+def can_fuse(*tensors: Tensor) -> bool:
+    return _fused_for(*tensors) is not None
 
 
 def manhattan(first: Tensor, second: Tensor) -> Tensor:

@@ -1,9 +1,9 @@
 """Coulomb matrices, sorted (Rupp et al. 2012) and randomly sorted (Montavon et al. 2012)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from math import inf
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -34,6 +34,8 @@ class CoulombMatrix(Descriptor):
     shuffles: int = 0
 
     atoms_per_batch: ClassVar = {"cpu": 2000, "cuda": 2000}
+    default_model: ClassVar = "laplacian"
+    has_feature_groups: ClassVar = False
 
     @property
     def reach(self) -> float:
@@ -41,6 +43,12 @@ class CoulombMatrix(Descriptor):
 
     def for_data(self, numbers: Iterable[int], atoms: int) -> Self:
         return replace(self, size=min(atoms, MAX_SIZE))
+
+    def like(self, description: Mapping[str, Any]) -> Self:
+        return replace(self, size=description["size"])
+
+    def regressor_settings(self, model: str) -> dict[str, float]:
+        return {"copies": self.shuffles + 1}
 
     def check(self, structure: Structure) -> None:
         if (atoms := len(structure.numbers)) > self.size:
@@ -74,3 +82,7 @@ class CoulombMatrix(Descriptor):
             copies = pad(matrix[orders[:, :, None], orders[:, None]], (0, self.size - len(own)) * 2)
             rows.append(copies[:, first, second].flatten())
         return batch.cast(torch.stack(rows))
+
+
+COULOMB = CoulombMatrix()
+COULOMB_RANDOM = CoulombMatrix(shuffles=8)

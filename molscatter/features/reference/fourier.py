@@ -12,6 +12,7 @@ from molscatter.errors import MolscatterError
 from molscatter.features.batch import Batch
 from molscatter.features.channels import SHELL_CHANNELS, shell_gaussians
 from molscatter.features.descriptor import Descriptor, Labels, label_table
+from molscatter.features.planar import SPARSE_SETTINGS
 from molscatter.molecules.geometry import Structure
 from molscatter.scattering.caching import cached_table
 from molscatter.scattering.grid import align
@@ -37,6 +38,9 @@ class Fourier(Descriptor):
     def reach(self) -> float:
         return inf
 
+    def regressor_settings(self, model: str) -> dict[str, float]:
+        return dict(SPARSE_SETTINGS) if model == "sparse" else {}
+
     def check(self, structure: Structure) -> None:
         if (atoms := len(structure.numbers)) > MAX_ATOMS:
             raise MolscatterError(f"it has {atoms} atoms; Fourier features take {MAX_ATOMS}")
@@ -58,6 +62,9 @@ class Fourier(Descriptor):
             power = ((factors @ torch.sinc(radii * distances / pi)) * factors).sum(2)
             rows.append(torch.stack([(squares + 1e-30).sqrt().mean(2).T, power.T], 2).flatten())
         return torch.stack(rows)
+
+
+FOURIER = Fourier()
 
 
 @cached_table

@@ -28,25 +28,34 @@ class Soap(Descriptor):
     width: float = 0.3
     """Å."""
 
-    atoms_per_batch: ClassVar = {"cpu": 600, "cuda": 600}
+    features_are_norms: ClassVar = False
     has_gradient: ClassVar = False
 
     @property
     def reach(self) -> float:
         return self.cutoff + 4 * self.width  # DScribe counts the tails of atoms past the cutoff
 
+    def regressor_settings(self, model: str) -> dict[str, float]:
+        return {"scaling": 0.0}  # the features come in the sizes that suit them
+
     @cached_property
     def calculator(self) -> Any:
         if len(self.elements) > MAX_ELEMENTS:
             raise MolscatterError(f"SOAP features take at most {MAX_ELEMENTS} elements")
         try:
-            from dscribe.descriptors import SOAP
+            from dscribe import descriptors
         except ModuleNotFoundError:
             raise MolscatterError(
                 "the preset 'soap' is an optional extra; in molscatter's folder, run "
                 "pip install '.[soap]'"
             ) from None
-        return SOAP(self.cutoff, self.radial, self.L, self.width, species=list(self.elements))
+        return descriptors.SOAP(
+            r_cut=self.cutoff,
+            n_max=self.radial,
+            l_max=self.L,
+            sigma=self.width,
+            species=list(self.elements),
+        )
 
     def labels(self) -> Labels:
         names, radial = symbols(self.elements), range(1, self.radial + 1)
@@ -68,3 +77,6 @@ class Soap(Descriptor):
             spectra = self.calculator.create(Atoms(numbers, positions.detach().numpy()))
             rows.append((members @ spectra).ravel())
         return batch.cast(torch.from_numpy(np.array(rows)))
+
+
+SOAP = Soap()
