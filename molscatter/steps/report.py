@@ -73,7 +73,7 @@ def build_report(store: Store, target: str | None = None) -> Report:
             "with_target": len(ids),
             "failed": sum(group["n"] for group in failures),
             "geometries": dict(Counter(store.column("geometry", ids).tolist()).most_common(10)),
-            "sources": [_source(s) for s in store.sources() if s["name"] in sources],
+            "sources": [_source(s._legacy()) for s in store.sources() if s.name in sources],
         },
         "held_out": held_out,
         "comparison": comparison,

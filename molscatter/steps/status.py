@@ -15,7 +15,7 @@ def status(store: Store) -> dict[str, Any]:
     `failed` counts those on which a DFT method failed and has not succeeded since.
     """
     store = store.frozen()
-    failures, sources = store.failures(logs=False), store.sources()
+    failures, sources = store.failures(logs=False), [s._legacy() for s in store.sources()]
     for source in sources:
         source["properties"] = {}
         if source["kind"] == "dft":

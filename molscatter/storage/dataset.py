@@ -115,6 +115,10 @@ def _molecules(snapshot: Snapshot) -> Iterator[tuple[str, xr.Variable]]:
 def _atomwise(snapshot: Snapshot) -> Iterator[tuple[str, xr.Variable]]:
     for name, (table, column, axes, units) in _ATOMWISE.items():
         owners = sources_with(snapshot.state, table)
+        if table == "forces":
+            sources = snapshot.state["sources"]
+            entries = enumerate(snapshot.state["force_columns"])
+            owners = {code: sources[e["source"]]["name"] for code, e in entries if e["count"]}
         for code, source in owners.items():
             layout = snapshot.state["tables"][table]["columns"][column]
             sizes = {"atom": snapshot.length("molecules", "numbers")}

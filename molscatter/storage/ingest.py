@@ -12,7 +12,7 @@ from molscatter.molecules.bonds import graph_keys
 from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.quantity import Quantity
 from molscatter.storage.manifest import Record
-from molscatter.storage.properties import find_source, new_source, property_code, sources_with
+from molscatter.storage.properties import find_force_column, find_source, new_source, property_code
 from molscatter.storage.records import Added, Conflict, Label
 from molscatter.storage.segment import Arrays
 from molscatter.storage.snapshot import ABSENT, Ids
@@ -95,7 +95,9 @@ def append_values(
     return sum(len(ids) for ids, _, _ in parts)
 
 
-def append_atomwise(draft: Transaction, source: int, labels: Sequence[Label]) -> int:
+def append_atomwise(
+    draft: Transaction, source: int, labels: Sequence[Label], column: str = "forces"
+) -> int:
     """Store the forces and densities that the source lacks."""
     forces = {x.id: {"forces": np.asarray(x.forces, float)} for x in labels if x.forces is not None}
     if any(arrays["forces"].shape[1:] != (3,) for arrays in forces.values()):
@@ -105,8 +107,21 @@ def append_atomwise(draft: Transaction, source: int, labels: Sequence[Label]) ->
         for x in labels
         if x.density
     }
-    tables = {"forces": forces, "densities": densities}
-    return sum(_append_atoms(draft, table, source, rows) for table, rows in tables.items())
+    count = 0
+    if forces:
+        entries = draft.state["force_columns"]
+        code = find_force_column(draft.state, source, column)
+        if code is None:
+            code = len(entries)
+            entries.append({"source": source, "column": column, "count": 0})
+        count = _append_atoms(draft, "forces", code, forces)
+        entries[code]["count"] += count
+        own = [entry["count"] for entry in entries if entry["source"] == source]
+        draft.state["sources"][source]["forces"] = max(own)
+    if dense := _append_atoms(draft, "densities", source, densities):
+        record = draft.state["sources"][source]
+        record["densities"] = record.get("densities", 0) + dense
+    return count + dense
 
 
 def _append_atoms(
@@ -126,8 +141,6 @@ def _append_atoms(
                 raise MolscatterError(f"{table} must have an entry for each atom")
             columns[name] = np.concatenate([row[name] for row in rows])
         draft.append(table, columns)
-        record = draft.state["sources"][source]
-        record[table] = record.get(table, 0) + len(ids)
     return len(ids)
 
 
@@ -159,12 +172,15 @@ class Import:
             if self.source is None:
                 self.source = self._open_source()
                 self.added.source = self.draft.state["sources"][self.source]["name"]
-            labels = [Label(m.id, m.properties, m.forces.get("forces"), m.density) for m in valued]
+            labels = [Label(m.id, m.properties, None, m.density) for m in valued]
             novel = new == len(batch)
             self.added.values += append_values(
                 self.draft, self.source, labels, self.quantities, novel
             )
             self.added.values += append_atomwise(self.draft, self.source, labels)
+            for column in dict.fromkeys(column for m in valued for column in m.forces):
+                pushed = [Label(m.id, {}, m.forces.get(column)) for m in valued]
+                self.added.values += append_atomwise(self.draft, self.source, pushed, column)
             self.informative |= any(m.density for m in valued)
             if not novel:
                 self._compare(valued)
@@ -213,7 +229,9 @@ class Import:
                 self._judge(molecule.name, column, pairs)
         ids = [m.id for m in molecules if m.forces]
         forces = {
-            code: self.draft.forces(code, np.array(ids)) for code in sources_with(state, "forces")
+            entry["source"]: self.draft.forces(code, np.array(ids))
+            for code, entry in enumerate(state["force_columns"])
+            if entry["column"] == "forces"
         }
         for molecule in molecules:
             if (offered := molecule.forces.get("forces")) is not None:

@@ -45,7 +45,8 @@ class LabelStore(MoleculeStore):
         source = _find_method(snapshot, method) if method else None
         if forces:
             ids, codes = snapshot.column("forces", "id"), snapshot.column("forces", "code")
-            return np.unique(ids if source is None else ids[codes == source])
+            own = properties.find_force_column(snapshot.state, source or 0, "forces")
+            return np.unique(ids if source is None else ids[codes == own])
         return _labelled(snapshot, source)
 
     def source_of(self, method: Settings) -> int:
@@ -72,6 +73,9 @@ class LabelStore(MoleculeStore):
                 }
                 rows_of(draft, "molecules", columns["id"])
                 draft.append("failures", columns)
+                wanted = ingest.text(",".join(failure.wanted) for failure in failures)
+                rows = np.arange(draft.length("failures"))[-len(failures) :]
+                draft.append("wanted", {"id": rows, "parts": wanted})
 
     def failures(self, method: Settings | None = None, logs: bool = True) -> list[Failure]:
         """Each molecule's latest failure by each method, unless that method has labelled it."""
@@ -80,13 +84,26 @@ class LabelStore(MoleculeStore):
         found = []
         for source in [_find_method(snapshot, method)] if method else np.unique(codes).tolist():
             rows = np.flatnonzero(codes == source)
-            rows = rows[~np.isin(ids[rows], _labelled(snapshot, source))]
-            latest = dict(zip(ids[rows].tolist(), rows, strict=True))
+            latest = dict(zip(ids[rows].tolist(), rows.tolist(), strict=True))
+            noted = (snapshot.column("wanted", name).tolist() for name in ("id", "parts"))
+            parts = {row: tuple(p.split(",")) for row, p in zip(*noted, strict=True) if p}
+            own = properties.find_force_column(snapshot.state, source, "forces")
+            has = {"energy": set(_labelled(snapshot, source).tolist())}
+            for part, table, code in (("forces", "forces", own), ("density", "densities", source)):
+                has[part] = set(
+                    snapshot.column(table, "id")[snapshot.column(table, "code") == code]
+                )
+            latest = {
+                id_: row
+                for id_, row in latest.items()
+                if not all(id_ in has[part] for part in ("energy", *parts.get(row, ())))
+            }
             rows = np.array([*latest.values()], np.int64)
             causes = snapshot.take("failures", "cause", rows)
             texts = snapshot.take("failures", "log", rows) if logs else [""] * len(rows)
-            for fields in zip(latest, causes, texts, strict=True):
-                found.append(Failure(*fields, method=snapshot.state["sources"][source]["name"]))
+            name = snapshot.state["sources"][source]["name"]
+            for id_, cause, log in zip(latest, causes, texts, strict=True):
+                found.append(Failure(id_, cause, log, name, parts.get(latest[id_], ())))
         return found
 
     def atom_references(self, method: Settings) -> dict[str, Any]:
@@ -120,7 +137,7 @@ def _labelled(snapshot: Snapshot, source: int | None) -> Ids:
     codes = [
         code
         for code, entry in enumerate(snapshot.state["properties"])
-        if entry["column"] == LABEL and source in (None, entry["source"])
+        if (entry["column"] == LABEL if source is None else entry["source"] == source)
     ]
     if not codes:
         return np.empty(0, np.int64)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from molscatter.errors import MolscatterError
+from molscatter.storage.format1 import migrated
 from molscatter.storage.segment import Segment, checksum, sync
 
 FORMAT = 1
@@ -30,7 +31,7 @@ def read_manifest(root: Path) -> Record:
                 f"{root} holds other files and is not a molscatter store; "
                 "give --store a new or empty folder"
             )
-        return {"tables": {}, "sources": [], "properties": [], "runs": {}, "current": {}}
+        return migrated({"tables": {}, "sources": [], "properties": [], "runs": {}, "current": {}})
     try:
         file = json.loads(path.read_bytes())
         newer = file["format"] > FORMAT
@@ -44,7 +45,7 @@ def read_manifest(root: Path) -> Record:
             f"{root} is in store format {file['format']}, and this molscatter reads up to "
             f"format {FORMAT}; upgrade molscatter"
         )
-    return file["state"]
+    return migrated(file["state"])
 
 
 def write_manifest(root: Path, state: Record) -> None:

@@ -9,12 +9,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from molscatter.errors import MolscatterError
+from molscatter.errors import MolscatterError, unknown
 from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.quantity import Quantity
 from molscatter.storage import ingest, properties
-from molscatter.storage.manifest import Record
-from molscatter.storage.records import Added, Property
+from molscatter.storage.records import Added, ForceColumn, Property, Source, Versions
 from molscatter.storage.snapshot import ABSENT, Ids, Snapshot
 from molscatter.storage.transaction import Transaction, transaction
 
@@ -69,6 +68,7 @@ class MoleculeStore:
         source: str | None = None,
         quantities: Mapping[str, Quantity] = {},
         graphs: Mapping[int, int] = {},
+        replace: bool = False,
     ) -> Added:
         """Store what is new of a stream of molecules, with their properties and forces.
 
@@ -77,6 +77,8 @@ class MoleculeStore:
         `graphs`, by id, spares computing graph keys. Both may be filled as the stream is read. If
         the stream raises, nothing is stored.
         """
+        if replace:
+            raise NotImplementedError
         batches = ingest.batches(molecules)
         if (first := next(batches, None)) is None:
             return Added()
@@ -146,20 +148,51 @@ class MoleculeStore:
         """By id, the forces (atoms, 3) that came from the same source as the property's value."""
         snapshot, ids = self.snapshot(), np.asarray(ids, np.int64)
         found: dict[int, NDArray[np.float64]] = {}
-        for code in properties.resolve(snapshot.state, name).codes:
+        known = properties.resolve(snapshot.state, name)
+        for code, force_code in zip(known.codes, known.force_codes, strict=True):
             valued = snapshot.find("values", ids, code) != ABSENT
-            found |= snapshot.forces(snapshot.state["properties"][code]["source"], ids[valued])
+            if force_code is not None:
+                found |= snapshot.forces(force_code, ids[valued])
             ids = ids[~valued]
         return found
 
-    def sources(self) -> list[Record]:
-        """Each has a name and a kind: `file`, with files, or `dft`, with settings and versions."""
+    def force_columns(self) -> list[ForceColumn]:
+        state = self.snapshot().state
+        return [
+            ForceColumn(entry["column"], state["sources"][entry["source"]]["name"], code, count)
+            for code, entry in enumerate(state["force_columns"])
+            if (count := entry["count"])
+        ]
+
+    def including_removed(self) -> Self:
+        """A frozen view in which removed molecules and values are still there."""
+        return self.frozen()
+
+    def sources(self) -> list[Source]:
         snapshot = self.snapshot()
-        sources = [dict(source) for source in snapshot.state["sources"]]
         owners, paths = (snapshot.column("inputs", name).tolist() for name in ("id", "path"))
-        for owner, path in zip(owners, paths, strict=True):
-            sources[owner].setdefault("files", []).append(path)
-        return sources
+        columns = snapshot.state["properties"]
+        return [
+            Source(
+                name=entry["name"],
+                code=code,
+                is_computed=entry["kind"] == "dft",
+                time=entry["time"],
+                settings=entry.get("settings", {}),
+                versions=tuple(Versions(**spell) for spell in entry.get("versions", [])),
+                files=tuple(p for owner, p in zip(owners, paths, strict=True) if owner == code),
+                counts={c["column"]: c["count"] for c in columns if c["source"] == code},
+                forces=entry.get("forces", 0),
+                densities=entry.get("densities", 0),
+            )
+            for code, entry in enumerate(snapshot.state["sources"])
+        ]
+
+    def source(self, name: str) -> Source:
+        by_name = {source.name: source for source in self.sources()}
+        if name not in by_name:
+            raise unknown("source", name, by_name)
+        return by_name[name]
 
 
 def rows_of(snapshot: Snapshot, table: str, ids: ArrayLike) -> Ids:

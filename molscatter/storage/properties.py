@@ -34,7 +34,8 @@ def list_properties(state: Record) -> list[Property]:
             entry["unit"],
             (state["sources"][entry["source"]]["name"],),
             (code,),
-            entry.get("is_energy", False),
+            entry["is_energy"],
+            (find_force_column(state, entry["source"], entry["forces"]),),
         )
         for code, entry in enumerate(entries)
         for column in [entry["column"]]
@@ -76,8 +77,22 @@ def resolve(state: Record, name: str) -> Property:
         raise MolscatterError(f"{name!r} would mix the units {' and '.join(sorted(units))}")
     codes = tuple(p.codes[0] for p in parts)
     return Property(
-        name, name, column, "".join(units), tuple(sources), codes, all(p.is_energy for p in parts)
+        name,
+        name,
+        column,
+        "".join(units),
+        tuple(sources),
+        codes,
+        all(p.is_energy for p in parts),
+        tuple(p.force_codes[0] for p in parts),
     )
+
+
+def find_force_column(state: Record, source: int, column: str) -> int | None:
+    for code, entry in enumerate(state["force_columns"]):
+        if (entry["source"], entry["column"]) == (source, column):
+            return code
+    return None
 
 
 def sources_with(state: Record, table: str) -> dict[int, str]:
@@ -102,12 +117,13 @@ def property_code(state: Record, source: int, column: str, quantity: Quantity) -
     unit = quantity.unit
     for code, entry in enumerate(entries):
         if (entry["source"], entry["column"]) == (source, column):
-            if unit and entry["unit"] not in ("", unit):
+            if entry["unit"] != unit and (unit or state["sources"][source]["kind"] == "file"):
                 raise MolscatterError(
-                    f"{entry['qualified']} is stored in {entry['unit']}, not {unit}; "
+                    f"{entry['qualified']} is stored in {entry['unit'] or 'an unknown unit'}, "
+                    f"not {unit or 'an unknown unit'}; "
                     "give these values their own --source"
                 )
-            entry["unit"] = entry["unit"] or unit
+            entry["forces"] = entry["forces"] or quantity.forces
             return code
     qualified = unused(f"{column}@{source_name}", {entry["qualified"] for entry in entries})
     entries.append(

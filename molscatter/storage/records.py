@@ -48,6 +48,8 @@ class Failure:
     log: str = ""
     method: str = ""
     """The method's name. The store fills it in."""
+    wanted: tuple[str, ...] = ()
+    """What the job was asked for beyond the energy: `forces`, `density` or both."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,10 @@ class Added:
     known: int = 0
     """Those that were stored already, or repeated."""
     values: int = 0
+    replaced: int = 0
+    """Stored values that gave way to different ones, with `replace`."""
+    removed: int = 0
+    """Molecules and values that were left out, because the user had removed them."""
     source: str = ""
     conflicts: list[Conflict] = field(default_factory=list)
     """With the same source. The offered values were refused."""
@@ -92,6 +98,67 @@ class Property:
     codes: tuple[int, ...]
     is_energy: bool = False
     """As in `Quantity`."""
+    force_codes: tuple[int | None, ...] = ()
+    """For each of `codes`, the `ForceColumn.code` of its forces, if it has any."""
+
+
+@dataclass(frozen=True)
+class ForceColumn:
+    """One source's forces of one name."""
+
+    column: str
+    source: str
+    code: int
+    molecules: int
+
+
+@dataclass(frozen=True)
+class Versions:
+    """The software that computed a stretch of molecules."""
+
+    packages: dict[str, str]
+    since: str
+    """ISO 8601, UTC."""
+    molecules: int
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where values came from: one label method, or files that were imported together."""
+
+    name: str
+    code: int
+    """Its place in `Store.sources`."""
+    is_computed: bool
+    """By a label method; otherwise it was imported."""
+    time: str
+    """Of its first value: ISO 8601, UTC."""
+    settings: dict[str, Any]
+    """The label method's `describe()`. Empty if imported."""
+    versions: tuple[Versions, ...]
+    files: tuple[str, ...]
+    counts: dict[str, int]
+    """By column, the number of molecules that have a value."""
+    forces: int
+    """The number of molecules that have forces."""
+    densities: int
+    """The number of molecules that have a density."""
+
+    # Until every caller uses the attributes.
+    def _legacy(self) -> dict[str, Any]:
+        from dataclasses import asdict
+
+        fields = asdict(self) | {"kind": "dft" if self.is_computed else "file"}
+        return {name: value for name, value in fields.items() if value or name == "code"}
+
+    def __getitem__(self, key: str) -> Any:
+        return self._legacy()[key]
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._legacy()
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self._legacy().get(key, default)
 
 
 @dataclass(frozen=True)

@@ -145,7 +145,7 @@ def test_sources_mix_only_on_request(store):
 
 def test_a_named_source_grows_and_keeps_its_unit(store):
     store.add(valued({0: 1.0}), [Path("a.xyz")], "all", {"e": Quantity("eV")})
-    store.add(valued({1: 2.0}), [Path("b.xyz")], "all")
+    store.add(valued({1: 2.0}), [Path("b.xyz")], "all", {"e": Quantity("eV")})
     assert store.values("e")[1].tolist() == [1, 2]
     with pytest.raises(MolscatterError, match="stored in eV"):
         store.add(valued({2: 3.0}), source="all", quantities={"e": Quantity("debye")})
