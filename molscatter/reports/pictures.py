@@ -1,6 +1,7 @@
 """Pictures that stand alone as files, or within the report."""
 
 import base64
+import hashlib
 import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,29 +14,36 @@ from matplotlib.colors import LogNorm, Normalize, SymLogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from numpy.typing import NDArray
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from molscatter.errors import MolscatterError
 from molscatter.molecules.bonds import find_bonds
 from molscatter.molecules.molecule import Molecule
-from molscatter.output.files import replacing
+from molscatter.output.files import check_output, replacing
 
 MARK = "molscatter"
+DPI = 100
 Floats = NDArray[np.floating]
 Curves = Mapping[str, Sequence[Sequence[float]]]
 """By name, (x, y) points."""
 
 
-def check_picture_path(path: Path | None) -> None:
-    """Before the work. An earlier picture of ours may be replaced, and no other file."""
-    if path and (path.suffix.lower() != ".png" or not path.parent.is_dir()):
+def check_picture_path(path: Path | None, *, force: bool = False) -> None:
+    """Refuse, before the work, a path that `save_picture` must not write. None passes."""
+    if path is None:
+        return
+    if path.suffix.lower() != ".png" or not path.parent.is_dir():
         raise MolscatterError(f"cannot write {path}: name a .png file in a folder that exists")
-    if path and path.exists() and not (path.is_file() and MARK.encode() in path.read_bytes()[:200]):
-        raise MolscatterError(f"{path} exists and is not a picture of ours; choose another name")
+    check_output(path, force=force, is_ours=_is_our_picture)
 
 
 def save_picture(figure: Figure, path: Path) -> None:
-    with replacing(path) as draft:
-        draft.write_bytes(_png(figure))
+    """Write a PNG that carries a hash of its pixels, by which it is known while it is unedited."""
+    with Image.open(io.BytesIO(_png(figure))) as image, replacing(path) as draft:
+        text = PngInfo()
+        text.add_text("Software", _signature(image))
+        image.save(draft, format="png", pnginfo=text, dpi=(DPI, DPI))
 
 
 def data_url(figure: Figure) -> str:
@@ -71,7 +79,8 @@ def curves(panels: Mapping[str, Curves], height: str) -> Figure:
 def geometries(shown: Mapping[str, Molecule]) -> Figure:
     """Side by side, each seen along the first one's shortest axis."""
     figure, axes = _panels(len(shown), 3.6)
-    centre = (first := next(iter(shown.values())).positions).mean(axis=0)
+    first = next(iter(shown.values())).positions
+    centre = first.mean(axis=0)
     frame = np.linalg.svd(first - centre)[2].T
     reach = max(np.abs((m.positions - centre) @ frame).max() for m in shown.values()) + 0.6
     for panel, (title, molecule) in zip(axes, shown.items(), strict=True):
@@ -92,14 +101,22 @@ def slices(shown: Mapping[str, Floats], spacing: float) -> Figure:
     """Planes (x, y) of electrons per Å³. One that is mostly of one sign gets a log scale."""
     figure, axes = _panels(len(shown), 4.0)
     for panel, (title, values) in zip(axes, shown.items(), strict=True):
-        style: tuple[str, Normalize] = "RdBu", SymLogNorm(0.03, vmin=-1, vmax=1)
-        ticks = [-1, -0.1, 0, 0.1, 1]
+        norm: Normalize
         if values.sum() > 0.9 * np.abs(values).sum():
-            values, style = values.clip(1e-3), ("magma", LogNorm(1e-3, 30))
+            values = values.clip(1e-3)
+            colours, norm = "magma", LogNorm(vmin=1e-3, vmax=30)
             ticks = [0.001, 0.01, 0.1, 1, 10]
+        else:
+            colours, norm = "RdBu", SymLogNorm(linthresh=0.03, vmin=-1, vmax=1)
+            ticks = [-1, -0.1, 0, 0.1, 1]
         width, height = spacing * np.array(values.shape)
         image = panel.imshow(
-            values.T, *style, origin="lower", extent=(0, width, 0, height), interpolation="bicubic"
+            values.T,
+            cmap=colours,
+            norm=norm,
+            origin="lower",
+            extent=(0, width, 0, height),
+            interpolation="bicubic",
         )
         figure.colorbar(
             image, location="bottom", shrink=0.8, ticks=ticks, format="%g", label="electrons/Å³"
@@ -114,5 +131,19 @@ def _panels(count: int, width: float) -> tuple[Figure, Sequence[Axes]]:
 
 
 def _png(figure: Figure) -> bytes:
-    figure.savefig(content := io.BytesIO(), format="png", dpi=100, metadata={"Software": MARK})
+    content = io.BytesIO()
+    figure.savefig(content, format="png", dpi=DPI, metadata={"Software": MARK})
     return content.getvalue()
+
+
+def _signature(image: Image.Image) -> str:
+    return f"{MARK} {hashlib.sha256(image.tobytes()).hexdigest()[:32]}"
+
+
+def _is_our_picture(path: Path) -> bool:
+    try:
+        with Image.open(path, formats=["png"]) as image:
+            software = str(image.info.get("Software"))
+            return software.startswith(MARK) and software == _signature(image)
+    except (OSError, SyntaxError, Image.DecompressionBombError):
+        return False

@@ -1,9 +1,10 @@
 """Write densities as cube files: one from the store, or those that a model predicts."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import numpy as np
 from ase import Atoms
@@ -15,13 +16,14 @@ from molscatter.density import KINDS, Density
 from molscatter.errors import MolscatterError, unknown
 from molscatter.features.rasterizing import BLUR, check_spacing, rasterize
 from molscatter.models.densities.model import DensityModel
-from molscatter.output.files import replacing
+from molscatter.output.files import check_output, replacing
 from molscatter.steps.predict import admitted
 
 if TYPE_CHECKING:
     from molscatter.storage.store import Store
 
 MARK = "molscatter:"
+HASH_DIGITS = 16
 LEARNED = "learned"  # a total density, marked so that it is never imported as a reference
 
 
@@ -37,18 +39,33 @@ class CubeRow(NamedTuple):
 def write_cube(
     density: Density, path: Path, kind: str, spacing: float, force: bool = False
 ) -> None:
-    """An earlier cube of ours is replaced. Any other file needs `force`."""
-    if not path.parent.is_dir():
-        raise MolscatterError(f"cannot write {path}: there is no folder {path.parent}")
-    if path.exists() and not (path.is_file() and (force or _is_ours(path))):
-        raise MolscatterError(
-            f"{path} exists and is not a cube of molscatter's; choose another name"
-        )
+    """Write one density on a grid, in electrons/bohr³.
+
+    Args:
+        density: What to write.
+        path: The file. An earlier cube is replaced if nobody has changed it.
+        kind: One of `molscatter.density.KINDS`, or `LEARNED`.
+        spacing: Of the grid, Å.
+        force: Whether to replace any other file.
+    """
+    check_output(path, force=force, is_ours=_is_ours)
     values, lattice = rasterize(density, "total" if kind == LEARNED else kind, spacing)
     atoms = Atoms(density.numbers, density.positions, cell=spacing * np.array(lattice.shape))
     comment = f"{MARK} {kind} density in e/bohr^3, blurred by {BLUR * spacing:.6f} angstrom"
-    with replacing(path) as draft, draft.open("w") as file:
-        cube.write_cube(file, atoms, values * Bohr**3, lattice.origin, comment)
+    with replacing(path) as draft:
+        with draft.open("w") as file:
+            cube.write_cube(
+                file,
+                atoms,
+                data=values * Bohr**3,
+                origin=lattice.origin,
+                comment=f"{comment}; sha256 {'0' * HASH_DIGITS}",
+            )
+        with draft.open("r+b") as binary:
+            _, found = _hashes(binary)
+            binary.seek(0)
+            binary.seek(len(binary.readline().rstrip()) - HASH_DIGITS)
+            binary.write(found)
 
 
 def stored_density(
@@ -57,10 +74,11 @@ def stored_density(
     """Of the molecule with that name or id; with neither, of the only one that has a density."""
     from molscatter.storage.densities import density_source, read_densities, with_density
 
-    ids = with_density(store, code := density_source(store.require_molecules(), source))
+    code = density_source(store.require_molecules(), source)
+    ids = with_density(store, code)
     if kind not in KINDS:
         raise unknown("density", kind, KINDS)
-    if kind == "spin" and store.sources()[code]["kind"] != "dft":
+    if kind == "spin" and not store.sources()[code].is_computed:
         raise MolscatterError("a density from a cube file has no spin density")
     names = store.column("name", ids)
     found = ids if name is None else ids[(names == name) | (ids.astype(str) == name)]
@@ -74,7 +92,13 @@ def stored_density(
 
 
 def predict_cubes(
-    model: DensityModel, records: Iterable[Record], remarks: Remarks, folder: Path, spacing: float
+    model: DensityModel,
+    records: Iterable[Record],
+    remarks: Remarks,
+    folder: Path,
+    spacing: float,
+    *,
+    force: bool = False,
 ) -> Iterator[CubeRow]:
     """Each file is named by its record's place and name, so that no two collide."""
     check_spacing(spacing)
@@ -85,7 +109,7 @@ def predict_cubes(
             (density,) = model.predict([record.molecule])
             folder.mkdir(parents=True, exist_ok=True)
             path = folder / f"{place}-{re.sub(r'[^A-Za-z0-9_-]+', '_', record.name)[:60]}.cube"
-            write_cube(density, path, LEARNED, spacing)
+            write_cube(density, path, kind=LEARNED, spacing=spacing, force=force)
         except MolscatterError as error:
             remarks.reject(record, str(error))
             yield CubeRow(record.name, error=str(error))
@@ -99,4 +123,14 @@ def predict_cubes(
 
 def _is_ours(path: Path) -> bool:
     with path.open("rb") as file:
-        return MARK.encode().startswith(file.read(len(MARK)))
+        stated, found = _hashes(file)
+    return stated == found
+
+
+def _hashes(file: BinaryIO) -> tuple[bytes, bytes]:
+    """The hash that ends a cube's first line, and the hash of all the rest."""
+    comment = file.readline(1000).rstrip()
+    digest = hashlib.sha256(comment[:-HASH_DIGITS])
+    for block in iter(lambda: file.read(2**20), b""):
+        digest.update(block)
+    return comment[-HASH_DIGITS:], digest.hexdigest()[:HASH_DIGITS].encode()

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from molscatter.errors import MolscatterError, unknown
 from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.quantity import Quantity
+from molscatter.output.receipts import Receipts
 from molscatter.storage import ingest, properties
 from molscatter.storage.records import Added, ForceColumn, Property, Source, Versions
 from molscatter.storage.snapshot import ABSENT, Ids, Snapshot
@@ -39,6 +40,10 @@ class MoleculeStore:
 
     def __bool__(self) -> bool:
         return True
+
+    @property
+    def receipts(self) -> Receipts:
+        return Receipts(self.path / "outputs")
 
     def snapshot(self) -> Snapshot:
         return self._frozen or Snapshot(self.path, self._cache)

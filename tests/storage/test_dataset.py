@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from molscatter import MolscatterError, open_dataset
+from molscatter.molecules.quantity import Quantity
 from molscatter.storage.segment import Segment
 from molscatter.storage.upkeep import compact
 from tests.storage.samples import chain, features_of
@@ -45,7 +46,11 @@ def test_only_what_is_used_is_read(original, monkeypatch):
 
 def test_it_keeps_its_state_through_writes_and_compaction(filled):
     expected, ds = open_dataset(filled.path).load(), open_dataset(filled.path)
-    filled.add([chain(n, properties={"atomization_energy": 1}) for n in (4, 9)], source="paper")
+    filled.add(
+        [chain(n, properties={"atomization_energy": 1}) for n in (4, 9)],
+        source="paper",
+        quantities={"atomization_energy": Quantity("kcal/mol")},
+    )
     compact(filled)
     assert ds.identical(expected)
 
