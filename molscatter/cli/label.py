@@ -1,15 +1,27 @@
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from molscatter.chem.methods import METHODS, chosen_method
 from molscatter.cli.options import DEFAULT_STORE, StoreOption
+from molscatter.errors import MolscatterError
+
+if TYPE_CHECKING:
+    from molscatter.storage.store import Store
 
 FAILURES_SHOWN = 10
 
 
 def label(
-    xc: Annotated[str, typer.Option(help="The functional, by its name in PySCF.")] = "pbe0",
-    basis: Annotated[str, typer.Option(help="The basis set, by its name in PySCF.")] = "def2-svp",
+    method: Annotated[
+        str | None, typer.Option(help=f"{' or '.join(METHODS)}.  [default: pbe0/def2-svp]")
+    ] = None,
+    xc: Annotated[
+        str | None, typer.Option(help="The functional, by its name in PySCF.  [default: pbe0]")
+    ] = None,
+    basis: Annotated[
+        str | None, typer.Option(help="The basis set, by its name in PySCF.  [default: def2-svp]")
+    ] = None,
     forces: Annotated[bool, typer.Option("--forces", help="Also compute the forces.")] = False,
     density: Annotated[
         bool, typer.Option("--density", help="Also keep the electron density.")
@@ -19,8 +31,8 @@ def label(
     ] = False,
     skip_unfit: Annotated[
         bool,
-        typer.Option("--skip-unfit", help="Record what the method cannot treat as failed; go on."),
-    ] = False,
+        typer.Option(help="Record what the method cannot treat as failed, or refuse to start."),
+    ] = True,
     show_failed: Annotated[
         bool, typer.Option("--show-failed", help="Only print each failure's cause and log.")
     ] = False,
@@ -34,31 +46,42 @@ def label(
     ] = None,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
-    """Compute DFT atomization energies for the molecules that lack them."""
-    from molscatter.chem.dft import Method
-    from molscatter.errors import MolscatterError
-    from molscatter.output.progress import printable, say
-    from molscatter.steps.label import headlines, label
+    """Compute atomization energies, by DFT or xTB, for the molecules that lack them."""
+    from molscatter.output.progress import say
+    from molscatter.steps import label as step
     from molscatter.storage.store import Store
 
-    opened, method = Store(store).require_molecules(), Method(xc, basis)
+    opened = Store(store).require_molecules()
     if show_failed:
-        failures = opened.failures()
-        for headline, failure in zip(headlines(opened, failures), failures, strict=True):
-            log = (f"    {line}" for line in failure.log.splitlines())
-            print(*map(printable, [f"{failure.method}: {headline}", *log]), sep="\n")
+        _print_failures(opened)
         return
 
-    limits = workers, timeout, memory, seconds
-    done = label(opened, method, None, forces, retry_failed, *limits, skip_unfit, density)
-    for headline in headlines(opened, done.failures[:FAILURES_SHOWN]):
+    chosen = chosen_method(method, xc=xc, basis=basis)
+    done = step.label(
+        opened,
+        chosen,
+        forces=forces,
+        density=density,
+        retry_failed=retry_failed,
+        skip_unfit=skip_unfit,
+        workers=workers,
+        timeout=timeout,
+        memory=memory,
+        seconds=seconds,
+    )
+    for headline in step.headlines(opened, done.failures[:FAILURES_SHOWN]):
         say(f"failed: {headline}")
-    counts = {
-        "failed (--show-failed prints the logs)": len(done.failures),
-        "failed before (--retry-failed tries them again)": done.failed_before,
-        "left for the next run": done.postponed,
-    }
-    notes = "".join(f"; {count} {what}" for what, count in counts.items() if count)
-    print(f"labelled {done.labelled} molecules with {method}{notes}")
-    if done.failures and not len(opened.labelled(method)):
-        raise MolscatterError(f"no molecule got a label by {method}")
+    print(done.summary(chosen))
+    if done.failures and not len(opened.labelled(chosen)):
+        raise MolscatterError(f"no molecule got a label by {chosen}")
+
+
+def _print_failures(store: "Store") -> None:
+    from molscatter.output.progress import printable
+    from molscatter.steps.label import headlines
+
+    failures = store.failures()
+    for headline, failure in zip(headlines(store, failures), failures, strict=True):
+        print(printable(f"{failure.method}: {headline}"))
+        for line in failure.log.splitlines():
+            print(printable(f"    {line}"))

@@ -4,7 +4,6 @@ from importlib.util import find_spec
 
 from ase.data import atomic_numbers
 
-from molscatter.chem.dft import planning
 from molscatter.chem.dft.basis import element_basis
 from molscatter.chem.readers import Units
 from molscatter.chem.readers.formats import find_files
@@ -23,7 +22,7 @@ def check(recipe: Recipe, store: Store) -> None:
     elif not recipe.generate:
         store.require_molecules()
     for variant in recipe.labellings:
-        planning.check_method(variant.method)
+        variant.method.check()
         for symbol in recipe.generate.space.elements if recipe.generate else ():
             element_basis(variant.method.basis, atomic_numbers[symbol])
     if recipe.label.dask and not find_spec("prefect_dask"):

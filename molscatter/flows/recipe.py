@@ -22,13 +22,13 @@ from pydantic import (
 )
 
 from molscatter.chem.dft import Method
-from molscatter.chem.dft.pool import DEFAULT_TIMEOUT
-from molscatter.chem.dft.properties import QUANTITIES
 from molscatter.chem.generation.space import Space
 from molscatter.density import DENSITY
 from molscatter.errors import MolscatterError, unknown
 from molscatter.storage.store import Store
+from molscatter.workers import DEFAULT_TIMEOUT
 
+QUANTITIES = Method().quantities
 BUILT_IN = Path(__file__).with_name("demo.toml")
 
 

@@ -8,9 +8,8 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from molscatter.chem.dft import Method
-from molscatter.chem.dft.pool import Job, Pool
 from molscatter.chem.generation.space import Space
+from molscatter.chem.methods.contract import LabelMethod
 from molscatter.errors import MolscatterError
 from molscatter.molecules.bonds import graph_keys
 from molscatter.molecules.molecule import Molecule
@@ -18,6 +17,7 @@ from molscatter.output.progress import progress_bar, say
 from molscatter.steps import label
 from molscatter.storage.records import Failure
 from molscatter.storage.store import Store
+from molscatter.workers import Job, Pool
 
 PREFIX = "gen-"
 BATCH_GEOMETRIES = 500  # what a kill can cost: seconds with a force field
@@ -47,7 +47,11 @@ class Generated:
 
 
 def generate(
-    store: Store, space: Space, count: int, method: Method | None = None, workers: int | None = None
+    store: Store,
+    space: Space,
+    count: int,
+    method: LabelMethod | None = None,
+    workers: int | None = None,
 ) -> Generated:
     """Bring the molecules that these settings have made up to `count`, relaxed by `method` if any.
 
@@ -77,7 +81,7 @@ def add_families(store: Store, families: list[Family], prefix: str, after: int) 
     return list(graphs)
 
 
-def count_generated(store: Store, space: Space, method: Method | None = None) -> int:
+def count_generated(store: Store, space: Space, method: LabelMethod | None = None) -> int:
     return len(np.unique(store.column("graph", generated_ids(store, _prefix(space, method)))))
 
 
@@ -91,7 +95,7 @@ def new_families(
     space: Space,
     count: int,
     advance: Callable[[int], None],
-    method: Method | None = None,
+    method: LabelMethod | None = None,
     workers: int | None = None,
     admits: Callable[[int], bool] = lambda key: True,
 ) -> Iterator[list[Family]]:
@@ -134,13 +138,13 @@ def _build(
     return [built[place] for place in sorted(built)]
 
 
-def _prefix(space: Space, method: Method | None) -> str:
+def _prefix(space: Space, method: LabelMethod | None) -> str:
     """Names tell which settings made a molecule, and survive an export."""
     return f"{PREFIX}{space.key[:8]}{method.key[:4] if method else ''}-"
 
 
 def _relax(
-    keys: dict[Molecule, int], method: Method, workers: int | None
+    keys: dict[Molecule, int], method: LabelMethod, workers: int | None
 ) -> dict[Molecule, Molecule]:
     """Those that reached a minimum with the graph that they started with."""
     relaxed = {}

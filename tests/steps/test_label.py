@@ -69,8 +69,11 @@ def test_failures_are_kept_until_they_are_retried(store, cli):
     [
         (["--xc", "pbe-nought"], "pbe-nought"),
         (["--basis", "def2-huge"], "def2-huge"),
-        (["--basis", "cc-pvdz"], "'iodide' (HI): basis 'cc-pvdz' has no functions for I"),
-        ([], "'odd' (HCl): multiplicity 2 is impossible"),
+        (
+            ["--basis", "cc-pvdz", "--no-skip-unfit"],
+            "'iodide' (HI): basis 'cc-pvdz' has no functions for I",
+        ),
+        (["--no-skip-unfit"], "'odd' (HCl): multiplicity 2 is impossible"),
         (["--workers", "0"], "workers must be above 0"),
     ],
 )

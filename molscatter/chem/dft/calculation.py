@@ -1,24 +1,22 @@
 """One molecule's energy, frontier orbitals, dipole, forces and density."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from ase import units
 
+from molscatter.chem.atomic_units import BOHR, EV_PER_HARTREE, KCAL_PER_HARTREE
 from molscatter.chem.dft.convergence import TOLERANCE, converge
 from molscatter.chem.dft.fitting import fit_atom, fit_molecule
 from molscatter.chem.dft.ground_state import ground_state
 from molscatter.chem.dft.hamiltonian import Grid, Hamiltonian
 from molscatter.chem.dft.kernels import Array
-from molscatter.chem.dft.method import Method
+from molscatter.chem.dft.level import Level
 from molscatter.chem.dft.state import State
 from molscatter.density import Density, FreeAtoms, superpose
 from molscatter.errors import MolscatterError
 from molscatter.molecules.molecule import Molecule
-from molscatter.molecules.units import KCAL_PER_EV
 
-KCAL_PER_HARTREE = units.Hartree * KCAL_PER_EV
 TOLERANCE_PER_ATOM = 1e-6  # hartree left to gain on the fine grid
 # Forces are first order in the error of the orbitals, where the energy is second order.
 TOLERANCE_FOR_FORCES = 2e-9
@@ -53,7 +51,7 @@ class FreeAtom:
 
 def calculate(
     molecule: Molecule,
-    method: Method,
+    level: Level,
     memory: float,
     forces: bool = False,
     atoms: FreeAtoms | None = None,
@@ -63,7 +61,7 @@ def calculate(
     Given the method's free `atoms`, it also fits the density.
     """
     started = time.perf_counter()
-    hamiltonian = Hamiltonian(molecule, method, memory)
+    hamiltonian = Hamiltonian(molecule, level, memory)
     state = refine(hamiltonian, ground_state(hamiltonian, molecule.multiplicity), forces)
     solver, mole = hamiltonian.solver(state.orbitals, state.electrons), hamiltonian.mole
     centre = np.average(mole.atom_coords(), axis=0, weights=molecule.numbers)
@@ -72,20 +70,38 @@ def calculate(
         total_energy=state.energy * KCAL_PER_HARTREE,
         multiplicity=state.multiplicity,
         spin_squared=float(solver.spin_square()[0]),
-        homo=float(state.levels[is_filled].max() * units.Hartree),
-        lumo=float(min(state.levels[~is_filled], default=np.nan) * units.Hartree),
+        homo=float(state.levels[is_filled].max() * EV_PER_HARTREE),
+        lumo=float(min(state.levels[~is_filled], default=np.nan) * EV_PER_HARTREE),
         dipole=solver.dip_moment(origin=centre, verbose=0),
-        forces=-gradient(hamiltonian, state) * KCAL_PER_HARTREE / units.Bohr if forces else None,
+        forces=forces_on(hamiltonian, state) if forces else None,
         density=fit_molecule(mole, state, superpose(molecule, atoms)) if atoms else None,
         seconds=time.perf_counter() - started,
     )
 
 
-def free_atom(atom: Molecule, method: Method, memory: float) -> FreeAtom:
-    hamiltonian = Hamiltonian(atom, method, memory)
+def free_atom(atom: Molecule, level: Level, memory: float) -> FreeAtom:
+    hamiltonian = Hamiltonian(atom, level, memory)
     state = refine(hamiltonian, ground_state(hamiltonian, atom.multiplicity), for_forces=False)
     density = fit_atom(hamiltonian.mole, state, atom.numbers.item())
     return FreeAtom(state.energy * KCAL_PER_HARTREE, state.multiplicity, density.tolist())
+
+
+class Surface:
+    """Follows one electronic state: each geometry starts from the orbitals of the last."""
+
+    def __init__(self, molecule: Molecule, level: Level, memory: float) -> None:
+        self.molecule, self.level, self.memory = molecule, level, memory
+        self.state: State | None = None
+
+    def __call__(self, positions: Array) -> tuple[float, Array]:
+        moved = replace(self.molecule, positions=positions)
+        hamiltonian = Hamiltonian(moved, self.level, self.memory)
+        if self.state is None:
+            state = ground_state(hamiltonian, moved.multiplicity)
+        else:
+            state = converge(hamiltonian, hamiltonian.adopt(self.state))
+        self.state = refine(hamiltonian, state, for_forces=True)
+        return self.state.energy * KCAL_PER_HARTREE, forces_on(hamiltonian, self.state)
 
 
 def refine(hamiltonian: Hamiltonian, state: State, for_forces: bool) -> State:
@@ -103,8 +119,8 @@ def refine(hamiltonian: Hamiltonian, state: State, for_forces: bool) -> State:
     )
 
 
-def gradient(hamiltonian: Hamiltonian, state: State) -> Array:
-    """(atoms, 3), hartree/bohr, with the grid moving along with the atoms."""
+def forces_on(hamiltonian: Hamiltonian, state: State) -> Array:
+    """(atoms, 3), kcal/mol/Å, with the grid moving along with the atoms."""
     levels = state.levels[0] if len(state.electrons) == 1 else state.levels
     solver = hamiltonian.solver(state.orbitals, state.electrons).set(mo_energy=levels)
-    return solver.Gradients().set(grid_response=True).kernel()
+    return -solver.Gradients().set(grid_response=True).kernel() * KCAL_PER_HARTREE / BOHR

@@ -4,7 +4,6 @@ import logging
 from typing import NamedTuple
 
 import numpy as np
-from ase.data import ground_state_magnetic_moments
 from ase.units import Hartree
 
 from molscatter.chem.dft.convergence import (
@@ -18,6 +17,7 @@ from molscatter.chem.dft.convergence import (
 from molscatter.chem.dft.hamiltonian import Grid, Hamiltonian
 from molscatter.chem.dft.kernels import Array
 from molscatter.chem.dft.state import State, diagonalize
+from molscatter.chem.methods.spin import atomic_multiplicity
 from molscatter.molecules.molecule import UNSTATED
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def ground_state(hamiltonian: Hamiltonian, multiplicity: int) -> State:
     """The lowest state found, which the caller must check for convergence."""
     mole = hamiltonian.mole
     if multiplicity == UNSTATED and mole.natm == 1 and mole.charge == 0:
-        multiplicity = int(ground_state_magnetic_moments[hamiltonian.numbers[0]]) + 1  # as observed
+        multiplicity = atomic_multiplicity(hamiltonian.numbers[0])
     has_metal = not D_AND_F_BLOCKS.isdisjoint(hamiltonian.numbers)
     unpaired = mole.spin if multiplicity == UNSTATED else multiplicity - 1
     down = (mole.nelectron - unpaired) // 2

@@ -11,7 +11,7 @@ from pyscf.dft import gen_grid, libxc, rks, uks
 
 from molscatter.chem.dft.basis import auxiliary_basis, build_mole
 from molscatter.chem.dft.kernels import Array, DensityFit, Quadrature
-from molscatter.chem.dft.method import Method
+from molscatter.chem.dft.level import Level
 from molscatter.chem.dft.state import State, diagonalize
 from molscatter.molecules.molecule import Molecule
 
@@ -34,29 +34,29 @@ class Grid(Enum):
 class Hamiltonian:
     """Starts on the draft grid. `memory` is in bytes."""
 
-    def __init__(self, molecule: Molecule, method: Method, memory: float) -> None:
-        self.method, self.numbers = method, molecule.numbers.tolist()
-        self.mole = build_mole(molecule, molecule.charge, method.basis)
+    def __init__(self, molecule: Molecule, level: Level, memory: float) -> None:
+        self.level, self.numbers = level, molecule.numbers.tolist()
+        self.mole = build_mole(molecule, molecule.charge, level.basis)
         self.mole.max_memory = memory / 1e6
         self.overlap = self.mole.intor_symmetric("int1e_ovlp")
         weights, vectors = np.linalg.eigh(self.overlap)
         independent = weights > LINEAR_DEPENDENCE
         self.space = vectors[:, independent] / np.sqrt(weights[independent])
-        self._fit = DensityFit(self.mole, auxiliary_basis(molecule, method.basis)).build()
+        self._fit = DensityFit(self.mole, auxiliary_basis(molecule, level.basis)).build()
         self._solvers = [
-            kind(self.mole, method.functional).density_fit(with_df=self._fit)
+            kind(self.mole, level.functional).density_fit(with_df=self._fit)
             for kind in (rks.RKS, uks.UKS)
         ]
         self._core = self._solvers[0].get_hcore()
         self.use_grid(Grid.DRAFT)
 
     def use_grid(self, grid: Grid) -> None:
-        is_meta = libxc.is_meta_gga(self.method.functional)
+        is_meta = libxc.is_meta_gga(self.level.functional)
         grids, nonlocal_grids = gen_grid.Grids(self.mole), gen_grid.Grids(self.mole)
         grids.level = grid.value[is_meta]
         if grid is Grid.DRAFT and not is_meta:
             grids.atom_grid = DRAFT_POINTS
-        elif grid is Grid.FINE and re.search(r"(?<![r2])scan", self.method.xc):
+        elif grid is Grid.FINE and re.search(r"(?<![r2])scan", self.level.xc):
             grids.atom_grid = SCAN_POINTS
         nonlocal_grids.level = int(grid is Grid.FINE)  # VV10 is smooth, and costs the grid squared
         grids.build(with_non0tab=True, sort_grids=False)
@@ -106,7 +106,7 @@ class Hamiltonian:
     def hole_potentials(self, orbitals: Array) -> Array:
         """The Coulomb matrix of each of (basis, count) orbitals, scaled as exact exchange is."""
         densities = np.einsum("bi,ci->ibc", orbitals, orbitals)
-        omega, far, near = self._quadrature.rsh_and_hybrid_coeff(self.method.functional)
+        omega, far, near = self._quadrature.rsh_and_hybrid_coeff(self.level.functional)
         coulomb = partial(self._fit.get_jk, densities, with_k=False)
         return near * coulomb()[0] + ((far - near) * coulomb(omega=omega)[0] if omega else 0)
 

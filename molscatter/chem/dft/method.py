@@ -1,40 +1,102 @@
-"""A level of theory."""
+"""DFT as a label method. PySCF is slow to import, so each function loads what it needs."""
 
-import re
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from typing import Self
 
-from molscatter.settings import Settings
+import numpy as np
 
-# PySCF reads these as VWN5 or VWN-RPA, by its version and the user's configuration file.
-AMBIGUOUS = re.compile(r"(?<![\w-])(b3lyp|b3p86|x3lyp)(?!\w)")
+from molscatter.chem.dft.level import Level
+from molscatter.chem.methods.contract import (
+    ELECTRONIC,
+    ENERGIES,
+    TOTAL_ENERGY,
+    Computed,
+    FreeAtom,
+    LabelMethod,
+    Request,
+    Surface,
+)
+from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.quantity import Quantity
 
 
 @dataclass(frozen=True)
-class Method(Settings):
-    """A functional and a basis set, by their names in PySCF."""
+class Method(Level, LabelMethod):
+    """Kohn-Sham DFT, or Hartree-Fock, with PySCF.
+
+    Attributes:
+        xc: The functional, by its name in PySCF.
+        basis: The basis set, by its name in PySCF.
+    """
 
     kind = "Method"
+    has_density = True
 
-    xc: str = "pbe0"
-    basis: str = "def2-svp"
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "xc", self.xc.strip().lower())
-        object.__setattr__(self, "basis", self.basis.strip().lower())
-
-    def describe(self) -> dict[str, Any]:
-        return super().describe() | {"xc": self.functional, "basis": self.basis_set}
-
-    def __str__(self) -> str:
-        return f"{self.xc}/{self.basis}"
+    @classmethod
+    def from_name(cls, name: str) -> Self:
+        xc, _, basis = name.partition("/")
+        return cls(xc=xc, basis=basis)
 
     @property
-    def functional(self) -> str:
-        """`xc` as PySCF gets it. B3LYP and its kin are always Gaussian's, with VWN-RPA."""
-        return AMBIGUOUS.sub(r"\1g", self.xc)
+    def quantities(self) -> Mapping[str, Quantity]:
+        return ENERGIES | ELECTRONIC | {"dft_seconds": Quantity("s")}
 
-    @property
-    def basis_set(self) -> str:
-        """`basis` as PySCF looks it up, so that def2svp and def2-SVP share their labels."""
-        return re.sub(r"[-_ ]", "", self.basis)
+    def check(self) -> None:
+        from molscatter.chem.dft import planning
+
+        planning.check_level(self)
+
+    def versions(self) -> dict[str, str]:
+        from molscatter.chem.dft import planning
+
+        libraries = {name: version(name) for name in ("pyscf", "numpy")}
+        return libraries | planning.describe_functional(self)
+
+    def unfitness(self, molecule: Molecule) -> str | None:
+        from molscatter.chem.dft import planning
+
+        return planning.unfitness(molecule, self)
+
+    def seconds(self, molecule: Molecule) -> float:
+        from molscatter.chem.dft import planning
+
+        return planning.seconds(molecule, self)
+
+    def memory(self, molecule: Molecule, budget: float) -> float:
+        from molscatter.chem.dft import planning
+
+        return planning.memory(molecule, self, budget)
+
+    def compute(self, molecule: Molecule, request: Request) -> Computed:
+        from molscatter.chem.dft.calculation import calculate
+
+        result = calculate(
+            molecule,
+            self,
+            memory=request.memory,
+            forces=request.forces,
+            atoms=request.free_densities,
+        )
+        values = {
+            TOTAL_ENERGY: result.total_energy,
+            "homo": result.homo,
+            "lumo": result.lumo,
+            "gap": result.lumo - result.homo,
+            "dipole_moment": float(np.linalg.norm(result.dipole)),
+            "dft_multiplicity": result.multiplicity,
+            "spin_squared": result.spin_squared,
+            "dft_seconds": result.seconds,
+        }
+        return Computed(values, forces=result.forces, density=result.density)
+
+    def free_atom(self, atom: Molecule, memory: float) -> FreeAtom:
+        from molscatter.chem.dft.calculation import free_atom
+
+        return asdict(free_atom(atom, self, memory))
+
+    def surface(self, molecule: Molecule, memory: float) -> Surface:
+        from molscatter.chem.dft import calculation
+
+        return calculation.Surface(molecule, self, memory)

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 from ase.units import Bohr
+from numpy.typing import ArrayLike
 
 from molscatter.chem.dft.method import Method
-from molscatter.chem.dft.pool import Pool
-from molscatter.chem.dft.properties import compute_free_atoms
+from molscatter.chem.methods.computing import compute_free_atoms, free_densities
 from molscatter.chem.readers.records import Record, Volume
 from molscatter.density import SPHERICAL, Density, Floats, bonding_terms, gaussians, superpose
 from molscatter.errors import MolscatterError
@@ -21,7 +21,7 @@ BLOCK = 4000  # points
 
 def with_fitted_densities(records: Iterable[Record]) -> Iterator[Record]:
     """A record that has a volume gets its density, and the charge that follows, or an error."""
-    atoms: dict[int, Floats] = {}
+    atoms: dict[int, ArrayLike] = {}
     for record in records:
         if record.molecule and record.volume:
             try:
@@ -32,18 +32,14 @@ def with_fitted_densities(records: Iterable[Record]) -> Iterator[Record]:
         yield record
 
 
-def _fitted(molecule: Molecule, volume: Volume, atoms: dict[int, Floats]) -> Molecule:
+def _fitted(molecule: Molecule, volume: Volume, atoms: dict[int, ArrayLike]) -> Molecule:
     from molscatter.chem.dft.fitting import Expansion  # PySCF is slow to import
 
     if (count := len(molecule.numbers)) > MAX_ATOMS:
         raise MolscatterError(f"it has {count} atoms; densities are imported for up to {MAX_ATOMS}")
-    with Pool() as pool:
-        for done in compute_free_atoms(
-            set(molecule.numbers.tolist()) - atoms.keys(), Method(), pool
-        ):
-            if done.cause:
-                raise MolscatterError(f"free atom {done.key.formula}: {done.cause}")
-            atoms[done.key.numbers.item()] = np.array(done.result["density"])
+    lacking = set(molecule.numbers.tolist()) - atoms.keys()
+    if lacking:
+        atoms.update(free_densities(compute_free_atoms(Method(), lacking)))
     start, values = superpose(molecule, atoms), volume.values.ravel()
     points = volume.origin + np.indices(volume.values.shape).reshape(3, -1).T @ volume.steps
     free, core = _free_atoms(start, points, volume.blur)

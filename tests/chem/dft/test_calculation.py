@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from pyscf import dft, gto
 from scipy.spatial.transform import Rotation
 
+from molscatter.chem.atomic_units import KCAL_PER_HARTREE
 from molscatter.chem.dft import Method, convergence
-from molscatter.chem.dft.calculation import KCAL_PER_HARTREE, calculate
+from molscatter.chem.dft.calculation import calculate
 from molscatter.chem.dft.hamiltonian import Hamiltonian
-from molscatter.chem.dft.relaxation import relax
+from molscatter.chem.methods.relaxation import relax
 from molscatter.errors import MolscatterError
 from molscatter.molecules.molecule import Molecule
 

@@ -25,14 +25,14 @@ def test_b3lyp_is_gaussians_whatever_pyscf_is_set_to(monkeypatch):
 @pytest.mark.parametrize("xc", ["pbe7", "", "0*pbe", "99999", "gga_x_lb", "scanl", "wb97xd"])
 def test_a_functional_that_would_give_no_energy_or_a_wrong_one_is_refused(xc):
     with pytest.raises(MolscatterError) as refusal:
-        planning.check_method(Method(xc))
+        planning.check_level(Method(xc))
     assert f"functional {xc!r}" in str(refusal.value)
 
 
 @pytest.mark.parametrize("basis", ["def2-huge", "", "gth-dzvp", "6-31g(9z)", __file__.lower()])
 def test_an_unknown_basis_is_refused(basis):
     with pytest.raises(MolscatterError) as refusal:
-        planning.check_method(Method(basis=basis))
+        planning.check_level(Method(basis=basis))
     assert f"unknown basis {basis!r}" in str(refusal.value)
 
 

@@ -8,7 +8,7 @@ from functools import partial
 import psutil
 import pytest
 
-from molscatter.chem.dft.pool import Job, Pool
+from molscatter.workers import Job, Pool
 
 
 def outcomes(pool, jobs, **options):
@@ -57,7 +57,7 @@ def test_workers_follow_the_cpu_affinity():
 PARENT = """
 import os, time
 from functools import partial
-from molscatter.chem.dft.pool import Job, Pool
+from molscatter.workers import Job, Pool
 with Pool(2) as pool:
     for outcome in pool.run([Job(0, partial(time.sleep, 1000)), Job(1, os.getpid)]):
         print(outcome.cause, flush=True)
