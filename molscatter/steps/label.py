@@ -157,7 +157,9 @@ def unlabelled(
     wanted = store.ids() if ids is None else np.fromiter(dict.fromkeys(np.ravel(ids)), np.int64)
     # A molecule whose forces failed may still get an energy, so only a like request is passed over.
     asked = set(_parts(forces=forces, density=density))
-    failures = [] if retry_failed else store.failures(method, logs=False)
+    failures = (
+        [] if retry_failed or store.source_of(method) < 0 else store.failures(method, logs=False)
+    )
     failed = [failure.id for failure in failures if asked.issuperset(failure.wanted)]
     done = np.isin(wanted, store.labelled(method, forces=forces))
     if density:

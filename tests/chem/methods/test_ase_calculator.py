@@ -38,7 +38,7 @@ def test_a_calculator_that_reads_charge_and_spin_gives_the_built_in_labels(store
     for each in (method, "gfn2-xtb"):
         assert label(store, each, forces=True, workers=1).labelled == 3
     ids = store.ids()
-    mine, built_in = (store.values(f"atomization_energy@{s}", ids)[1] for s in ("mine", "gfn2-xtb"))
+    mine, built_in = (store.values(f"atomization_energy@{s}")[1] for s in ("mine", "gfn2-xtb"))
     assert mine == pytest.approx(built_in, abs=1e-3)
     forces = [store.forces(f"total_energy@{s}", ids)[ids[1]] for s in ("mine", "gfn2-xtb")]
     assert forces[0] == pytest.approx(forces[1], abs=1e-2)
