@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from molscatter.molecules.geometry import Structure, close_pairs
 
 STRETCH = 1.25  # a bond is at most this much longer than the sum of the covalent radii
+_MOST_BONDS = np.full(len(covalent_radii), 12)
+_MOST_BONDS[[1, 6, 7, 8, 9]] = 1, 4, 3, 2, 1  # an ammonium ion's fourth bond is too short to go
 
 
 def find_bonds(structure: Structure) -> NDArray[np.intp]:
@@ -19,6 +21,24 @@ def find_bonds(structure: Structure) -> NDArray[np.intp]:
     pairs = close_pairs(positions, 2 * radii.max())
     lengths = np.linalg.norm(positions[pairs[:, 0]] - positions[pairs[:, 1]], axis=1)
     return pairs[lengths < radii[pairs].sum(axis=1)]
+
+
+def covalent_bonds(structure: Structure) -> NDArray[np.intp]:
+    """`find_bonds`, less the contacts that a chemist would not draw.
+
+    Opposite corners of a puckered ring of four come near enough to pass for bonded, and so does a
+    hydrogen bond at its shortest. The longest such contacts go while an atom has too many.
+    """
+    numbers, bonds = structure.numbers, find_bonds(structure)
+    lengths = np.linalg.norm(np.subtract(*structure.positions[bonds.T]), axis=1)
+    stretch = lengths / covalent_radii[numbers[bonds]].sum(axis=1)
+    excess = np.bincount(bonds.ravel(), minlength=len(numbers)) - _MOST_BONDS[numbers]
+    kept = np.ones(len(bonds), bool)
+    for bond in np.argsort(-stretch)[: np.count_nonzero(stretch > 1.1)]:
+        if excess[bonds[bond]].max() > 0:
+            kept[bond] = False
+            excess[bonds[bond]] -= 1
+    return bonds[kept]
 
 
 def graph_key(numbers: NDArray[np.integer], bonds: NDArray[np.integer]) -> int:

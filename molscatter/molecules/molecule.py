@@ -1,12 +1,13 @@
 """The molecule that readers, the generator, the store and the labeller pass to each other."""
 
 import hashlib
+import json
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from ase import Atoms
@@ -16,16 +17,33 @@ from numpy.typing import NDArray
 
 from molscatter.density import Density
 from molscatter.errors import MolscatterError
-
-UNSTATED = 0
-"""The multiplicity of a molecule whose spin nobody gave. Labelling finds its ground state."""
+from molscatter.molecules.columns import (
+    ASE_CONVENTION,
+    Header,
+    is_force_column,
+    is_unit_key,
+    settle,
+)
+from molscatter.molecules.geometry import out_of_box
+from molscatter.molecules.quantity import Quantity
+from molscatter.molecules.state import UNSTATED, state_keys, state_of
+from molscatter.molecules.units import LENGTHS
 
 AS_GIVEN = "as given"
 """The geometry origin of coordinates that came from the user."""
 
+MMFF94, UFF, BUILT_BY_XTB = "mmff94", "uff", "built by gfn2-xtb"
+
+
+def is_built(origin: str) -> bool:
+    """Whether a geometry of that origin was built from a bond graph, as for a SMILES string."""
+    return origin in (MMFF94, UFF, BUILT_BY_XTB)
+
 
 @dataclass(frozen=True, eq=False)
 class Molecule:
+    """Nuclei with their charge and spin, and the values that came with them."""
+
     numbers: NDArray[np.int64]
     """Atomic numbers, (atoms,)."""
     positions: NDArray[np.float64]
@@ -49,6 +67,42 @@ class Molecule:
         object.__setattr__(self, "positions", rounded)
         object.__setattr__(self, "numbers", np.asarray(self.numbers, dtype=np.int64))
 
+    @classmethod
+    def from_atoms(cls, atoms: Atoms, keys: Mapping[str, object] | None = None) -> "Molecule":
+        """The molecule that `ase.Atoms` hold, read as a file of them would be.
+
+        The numbers in `info` and the calculator's finished results become properties and forces.
+        ASE's and MACE's energies and forces are converted from eV; `quantities_of` tells what each
+        is. Nothing is calculated, and the geometry is not checked.
+
+        Args:
+            atoms: A molecule, which may lie in a periodic box of vacuum.
+            keys: Further statements of charge and spin, such as a calculator's `charge=-1`.
+
+        Raises:
+            MolscatterError: The structure is periodic, or its charge, spin or units contradict
+                each other.
+        """
+        header, values, vectors = _labels_of(atoms)
+        columns = settle(header)
+        properties, forces = columns.convert(values, vectors)
+        positions = atoms.positions
+        if atoms.pbc.any():
+            positions = out_of_box(positions, atoms.cell.array, atoms.pbc)
+        state = state_of(atoms, keys)
+        return cls(
+            numbers=atoms.numbers.copy(),
+            positions=positions * LENGTHS[columns.length or "angstrom"],
+            charge=state.charge,
+            multiplicity=state.multiplicity,
+            name=str(atoms.info.get("name", "")),
+            smiles=str(atoms.info.get("smiles", "")),
+            geometry=str(atoms.info.get("geometry", AS_GIVEN)),
+            properties=properties,
+            forces=forces,
+            density=getattr(atoms, "density", None),
+        )
+
     @cached_property
     def id(self) -> int:
         """A 63-bit hash of the elements, geometry (to 1e-6 Å), charge and spin."""
@@ -67,10 +121,55 @@ class Molecule:
         return f"{self.name!r} ({self.formula})" if self.name else self.formula
 
     def to_atoms(self) -> Atoms:
-        info: dict[str, Any] = {"name": self.name, "charge": self.charge}
+        """As `ase.Atoms`, with the name, charge, spin, SMILES and geometry origin in `info`."""
+        info: dict[str, str | int] = {"name": self.name, "charge": self.charge}
+        if self.smiles:
+            info["smiles"] = self.smiles
+        if self.geometry != AS_GIVEN:
+            info["geometry"] = self.geometry
         if self.multiplicity != UNSTATED:
             info["multiplicity"] = self.multiplicity
         return Atoms(numbers=self.numbers, positions=self.positions, info=info)
+
+
+def quantities_of(atoms: Atoms) -> Mapping[str, Quantity]:
+    """What each property of `Molecule.from_atoms(atoms)` is, and which forces are its gradient."""
+    return dict(settle(_labels_of(atoms)[0]).quantities)
+
+
+def _labels_of(atoms: Atoms) -> tuple[Header, dict[str, float], dict[str, NDArray[np.float64]]]:
+    """The numbers and the force columns that `atoms` carry, as they are written."""
+    given = atoms.info | atoms.arrays | _finished_results(atoms)
+    values, vectors, statements = {}, {}, []
+    reserved = {"name", "smiles", "geometry", *state_keys(atoms.info)}
+    for key, value in given.items():
+        if key in reserved or not isinstance(key, str):
+            continue
+        if is_unit_key(key):
+            is_json = isinstance(value, dict)  # ASE has decoded it
+            statements.append((key, json.dumps(value, default=str) if is_json else str(value)))
+        elif is_force_column(key) and np.shape(value) == atoms.positions.shape:
+            vectors[key] = np.asarray(value, float)
+        elif _is_number(value):
+            values[key] = float(value)
+    header = Header(tuple(values), tuple(vectors), tuple(statements), convention=ASE_CONVENTION)
+    return header, values, vectors
+
+
+def _is_number(value: object) -> bool:
+    if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
+        value = value.item()
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _finished_results(atoms: Atoms) -> dict[str, object]:
+    """What the calculator holds for this very geometry. In dynamics it holds the last step's."""
+    results = getattr(atoms.calc, "results", None)
+    calculated = getattr(atoms.calc, "atoms", None)
+    if not results or calculated is None:
+        return {}
+    is_current = np.array_equal(calculated.positions, atoms.positions)
+    return results if is_current and np.array_equal(calculated.numbers, atoms.numbers) else {}
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from molscatter.density import DENSITY
 from molscatter.errors import MolscatterError, unknown
 from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.quantity import Quantity
+from molscatter.molecules.tally import Tally
 from molscatter.output.progress import console, progress_bar, say
 from molscatter.storage.records import Added
 from molscatter.storage.store import Store
@@ -41,29 +42,36 @@ def add(
     """Store the good records, in one transaction. With none, it raises and stores nothing."""
     declared, remarks, replicates = units or Units(), Remarks(), Replicates()
     counts: Counter[str] = Counter()
-    known_units: dict[str, Quantity] = {}
+    tally = Tally()
 
     def good(records: Iterator[Record]) -> Iterator[Molecule]:
         with progress_bar("reading", None if console.is_terminal else 0) as advance:
             for record in records:
                 advance(1)
-                if record.error or (molecule := record.molecule) is None:
-                    remarks.reject(record, record.error)
+                molecule, error = record.molecule, record.error
+                try:
+                    if molecule:
+                        tally.add(molecule, record.quantities)
+                except MolscatterError as cause:
+                    error = error or str(cause)
+                if error or molecule is None:
+                    remarks.reject(record, error)
                     continue
                 remarks.accept(record)
                 arrays = {"forces": molecule.forces or None, DENSITY: molecule.density}
                 counts.update([*molecule.properties, *(k for k in arrays if arrays[k] is not None)])
-                known_units.update({name: Quantity(unit) for name, unit in record.units.items()})
                 yield replicates.kept_apart(record, molecule)
         if remarks.rejected < remarks.records:
-            _check_declarations(declared, counts, known_units)
+            for note in tally.finish():
+                say(f"note: {note}")
+            _check_declarations(declared, counts, tally.quantities)
         remarks.finish()
 
     files = find_files(paths)
     # The first input names the source, so a folder comes before its files.
     inputs = [*map(Path, paths), *files]
     records = with_fitted_densities(read_records(files, smiles, declared))
-    added = store.add(good(records), inputs, source, known_units)
+    added = store.add(good(records), inputs, source, tally.quantities)
     for conflict in added.conflicts:
         say(
             f"conflict: {conflict.molecule} already has {conflict.column} = {conflict.stored:.10g} "
@@ -83,10 +91,15 @@ def _check_declarations(
     declared: Units, found: Counter[str], converted: dict[str, Quantity]
 ) -> None:
     """A unit that applied to nothing means that some values would be stored unconverted."""
-    for column in declared.columns:
+    for column, _ in declared.columns:
         if column not in found:
             raise unknown("property in --energy-unit", column, found or ["(the input has none)"])
-    if declared.energy and found and not converted and "forces" not in found:
+    if (
+        declared.energy
+        and found
+        and not any(q.unit for q in converted.values())
+        and "forces" not in found
+    ):
         raise MolscatterError(
             f"--energy-unit covers properties with 'energy' in their name, and the input has only "
             f"{', '.join(found)}; write --energy-unit PROPERTY={declared.energy}"

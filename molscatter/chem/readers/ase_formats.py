@@ -11,7 +11,6 @@ from ase import Atoms
 from ase.io.formats import UnknownFileTypeError, filetype
 
 from molscatter.chem.readers.records import Draft, Entry
-from molscatter.chem.readers.xyz import fields_of_totals
 from molscatter.errors import MolscatterError
 from molscatter.molecules.geometry import check_geometry
 from molscatter.molecules.molecule import Molecule
@@ -58,9 +57,12 @@ def _parse(atoms: Atoms, fields: dict[str, str]) -> Draft:
     check_geometry(atoms)
     results = getattr(atoms.calc, "results", {})
     energy = {"energy": repr(float(results["energy"]))} if "energy" in results else {}
-    totals = fields_of_totals(
-        atoms.get_initial_charges().sum(), atoms.get_initial_magnetic_moments().sum()
-    )
     forces = {"forces": results["forces"]} if results.get("forces") is not None else {}
     molecule = Molecule(atoms.numbers, atoms.positions, forces=forces)
-    return Draft(molecule, totals | energy | fields, follows_ase=True)
+    return Draft(
+        molecule,
+        energy | fields,
+        follows_ase=True,
+        charges=atoms.get_initial_charges(),
+        moments=atoms.get_initial_magnetic_moments(),
+    )

@@ -9,10 +9,10 @@ from itertools import chain
 from rdkit import Chem
 
 from molscatter.chem.readers import graphs
-from molscatter.chem.readers.fields import role_of
 from molscatter.chem.readers.records import Draft, Entry
 from molscatter.chem.readers.values import shown, to_element, to_number
 from molscatter.errors import MolscatterError
+from molscatter.molecules.state import Meaning, state_keys
 
 _COUNTS = re.compile(r"[ \d]{2}\d[ \d]{2}\d[ \d]*(V[23]000)?\s*", re.IGNORECASE)
 _ITEM = re.compile(r"^>[^<\n]*<([^\n]*)>[^\n]*\n((?:(?!>.*<)[^\n]*\S[^\n]*\n?)*)", re.MULTILINE)
@@ -32,6 +32,18 @@ def read_sdf(lines: Iterable[str]) -> Iterator[Entry]:
         name = header[0].strip() or next((v for k, v in fields.items() if k.lower() == "name"), "")
         table = [*header, *filter(str.strip, body.split("\n")), end.strip()] if counts else []
         yield Entry(f"molecule {index} (line {start})", name, partial(_parse_mol, table, fields))
+
+
+def rdkit_entry(graph: Chem.Mol) -> Entry:
+    name = graph.GetProp("_Name") if graph.HasProp("_Name") else ""
+    fields = {key: graph.GetProp(key) for key in graph.GetPropNames()}
+
+    def parse() -> Draft:
+        if graph.GetNumConformers():
+            return replace(_from_table(Chem.Mol(graph), fields), fields=fields)
+        return replace(graphs.built(graphs.sanitized(graph), "its bonds"), fields=fields)
+
+    return Entry("", name, parse)
 
 
 def _sdf_blocks(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
@@ -90,7 +102,7 @@ def _from_table(graph: Chem.Mol, fields: dict[str, str]) -> Draft:
         return graphs.built(graph, "a flat drawing")
     # Open valences mean no hydrogens where a converter wrote no bonds, or where a spin is stated.
     has_no_bonds = graph.GetNumAtoms() > 1 and not graph.GetNumBonds()
-    if has_no_bonds or "multiplicity" in map(role_of, fields):
+    if has_no_bonds or set(state_keys(fields).values()) - {Meaning.CHARGE}:
         return Draft(given)
     if not graphs.lacks_hydrogens(graph):
         return Draft(given, is_vouched_for=True)

@@ -6,17 +6,19 @@ import zlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from molscatter.chem.readers.fields import apply_fields
 from molscatter.chem.readers.formats import entries_of, find_files, stem_of
 from molscatter.chem.readers.plausibility import vetted
 from molscatter.chem.readers.records import Entry, Record
-from molscatter.chem.readers.units import Units
 from molscatter.errors import MolscatterError
+from molscatter.molecules.declarations import UNDECLARED, Units
 from molscatter.molecules.geometry import check_geometry
 from molscatter.molecules.molecule import Molecule
 
-UNDECLARED = Units()
+if TYPE_CHECKING:
+    from rdkit import Chem
 
 
 def read_records(
@@ -38,6 +40,36 @@ def read_molecules(*paths: str | Path, units: Units = UNDECLARED) -> Iterator[Mo
         if record.error or record.molecule is None:
             raise MolscatterError(f"{record.where}: {record.error}")
         yield record.molecule
+
+
+def from_smiles(text: str) -> Molecule:
+    """The molecule that a SMILES string, perhaps followed by a name, gives in a file.
+
+    Raises:
+        MolscatterError: It is not valid, or no geometry can be built for it.
+    """
+    (record,) = _read_smiles([text], UNDECLARED)
+    return _molecule_of(record)
+
+
+def from_rdkit(graph: "Chem.Mol") -> Molecule:
+    """The molecule that an RDKit molecule gives in an SDF file.
+
+    A 3D conformer is kept, and gets the hydrogens that it lacks. Otherwise the geometry is built,
+    as for its SMILES. Its name and its numeric properties come along.
+
+    Raises:
+        MolscatterError: It is not valid, or no geometry can be built for it.
+    """
+    from molscatter.chem.readers.connection_tables import rdkit_entry
+
+    return _molecule_of(_record("", rdkit_entry(graph), UNDECLARED))
+
+
+def _molecule_of(record: Record) -> Molecule:
+    if record.molecule is None:
+        raise MolscatterError(record.error)
+    return record.molecule
 
 
 def _read_file(file: Path, units: Units) -> Iterator[Record]:
@@ -68,9 +100,9 @@ def _read_smiles(texts: list[str], units: Units) -> Iterator[Record]:
 def _record(file: str, entry: Entry, declared: Units) -> Record:
     try:
         draft = entry.parse()
-        molecule, units = apply_fields(draft, entry.name, declared)
+        molecule, length = apply_fields(draft, entry.name, declared)
         check_geometry(molecule)
-        molecule = vetted(molecule, draft, units.length)
+        molecule = vetted(molecule, draft, length)
     except MolscatterError as cause:
         return Record(file, entry.position, entry.name, error=str(cause))
     error = "; ".join(draft.faults)
@@ -81,7 +113,7 @@ def _record(file: str, entry: Entry, declared: Units) -> Record:
         molecule,
         error,
         tuple(draft.notes),
-        draft.units,
+        draft.quantities,
         draft.is_built,
         draft.volume,
     )

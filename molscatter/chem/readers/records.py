@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.quantity import Quantity
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,9 @@ class Draft:
     notes: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     """What is wrong with its properties. It matters only to those who want them."""
-    units: dict[str, str] = field(default_factory=dict)
+    quantities: Mapping[str, Quantity] = field(default_factory=dict)
+    charges: NDArray[np.float64] | None = None
+    moments: NDArray[np.float64] | None = None
     is_vouched_for: bool = False
     """Its file gives its bonds or its geometry's origin, so no hydrogens are to be guessed."""
     is_built: bool = False
@@ -62,11 +65,16 @@ class Record:
     """If there is a molecule too, only its properties are at fault."""
     notes: tuple[str, ...] = ()
     """What was built, converted or assumed on the way."""
-    units: Mapping[str, str] = field(default_factory=dict)
-    """Of the properties whose unit is known."""
+    quantities: Mapping[str, Quantity] = field(default_factory=dict)
+    """What each of the molecule's properties is."""
     is_built: bool = False
     """Its geometry was made here, from its bonds alone."""
     volume: Volume | None = None
+
+    @property
+    def units(self) -> dict[str, str]:
+        """Of the properties whose unit is known."""
+        return {name: known.unit for name, known in self.quantities.items() if known.unit}
 
     @property
     def where(self) -> str:

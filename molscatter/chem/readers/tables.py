@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from molscatter.chem.readers.columns import decimal_marks, is_numeric, plain_number
-from molscatter.chem.readers.fields import is_energy, role_of
+from molscatter.chem.readers.fields import role_of
 from molscatter.chem.readers.records import Draft, Entry
 from molscatter.chem.readers.smiles import parse_smiles
-from molscatter.chem.readers.units import spelled
 from molscatter.chem.readers.values import is_missing, resembles_number, shown, to_number
 from molscatter.errors import MolscatterError
+from molscatter.molecules.columns import has_energy_in_name
+from molscatter.molecules.units import spelled
 
 HEADER_WITHIN = 50  # lines
 
@@ -144,7 +145,9 @@ def _unit_row(rows: list[tuple[int, list[str]]], columns: list[str], smiles: int
     if _cell(row, smiles) or not any(map(spelled, row)):
         return {}
     del rows[0]
-    units = {text for column, text in zip(columns, row, strict=False) if is_energy(column)} - {""}
+    units = {
+        text for column, text in zip(columns, row, strict=False) if has_energy_in_name(column)
+    } - {""}
     if len(units) > 1:
         raise MolscatterError("its energies differ in unit; declare each with --energy-unit")
     return {"energy_unit": "".join(units)}

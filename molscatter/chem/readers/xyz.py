@@ -123,21 +123,12 @@ def _parse_frame(head: Line, fields: dict[str, str], body: list[Line], length: i
     if None in (numbers := list(map(to_element, labels))):
         row = numbers.index(None)
         raise MolscatterError(f"unknown element {shown(labels[row])} on line {rows[row][0]}")
-    totals = {
-        name: _values(rows, columns[name], name).sum()
+    charges, moments = (
+        _values(rows, columns[name], name) if name in columns else None
         for name in ("initial_charges", "initial_magmoms")
-        if name in columns
-    }
+    )
     molecule = Molecule(np.array(numbers), positions, forces=forces)
-    return Draft(molecule, fields_of_totals(**totals) | fields, follows_ase=True)
-
-
-def fields_of_totals(initial_charges: float = 0, initial_magmoms: float = 0) -> dict[str, str]:
-    """ASE keeps charge and spin as sums over the atoms."""
-    fields = {"charge": f"{initial_charges:.1f}"} if abs(initial_charges) > 0.1 else {}
-    if abs(initial_magmoms) > 0.1:
-        fields["multiplicity"] = f"{abs(initial_magmoms) + 1:.1f}"
-    return fields
+    return Draft(molecule, fields, follows_ase=True, charges=charges, moments=moments)
 
 
 @lru_cache(maxsize=16)

@@ -1,0 +1,61 @@
+"""The bond graph of a geometry, with its bond orders and stereochemistry, as SMILES."""
+
+import numpy as np
+from rdkit import Chem, rdBase
+from rdkit.Chem import rdDetermineBonds
+
+from molscatter.chem.embedding import MAX_EMBEDDED_ATOMS
+from molscatter.molecules.bonds import covalent_bonds
+from molscatter.molecules.molecule import Molecule, is_built
+
+# RDKit tries every combination of the atoms' valences. Unlike a time-out, a count of them ends the
+# same way on every machine.
+MAX_ITERATIONS = 2000
+
+
+def smiles_of(molecule: Molecule) -> str | None:
+    """The canonical SMILES of a molecule, or None if no Lewis structure fits it.
+
+    The bonds are those of the geometry, and so is the stereochemistry. The molecule's own SMILES
+    is taken where its geometry was built from it, and where the geometry alone gives none.
+    """
+    if molecule.smiles and is_built(molecule.geometry):
+        return molecule.smiles
+    with rdBase.BlockLogs():
+        graph = _perceived(molecule) if len(molecule.numbers) <= MAX_EMBEDDED_ATOMS else None
+        if graph is not None:
+            Chem.AssignStereochemistryFrom3D(graph)
+            graph = Chem.MolFromSmiles(Chem.MolToSmiles(Chem.RemoveHs(graph)))
+        if graph is None and molecule.smiles:
+            graph = Chem.MolFromSmiles(molecule.smiles)
+        return None if graph is None else Chem.MolToSmiles(graph)
+
+
+def _perceived(molecule: Molecule) -> Chem.Mol | None:
+    skeleton, conformer = Chem.RWMol(), Chem.Conformer(len(molecule.numbers))
+    for number in molecule.numbers.tolist():
+        atom = Chem.Atom(number)
+        atom.SetNoImplicit(True)
+        skeleton.AddAtom(atom)
+    for first, second in covalent_bonds(molecule).tolist():
+        skeleton.AddBond(first, second, Chem.BondType.SINGLE)
+    conformer.SetPositions(molecule.positions)
+    skeleton.AddConformer(conformer)
+
+    unpaired = max(molecule.multiplicity - 1, (int(np.sum(molecule.numbers)) - molecule.charge) % 2)
+    if skeleton.GetNumBonds():
+        try:
+            rdDetermineBonds.DetermineBondOrders(
+                skeleton,
+                charge=molecule.charge,
+                allowChargedFragments=not unpaired,
+                embedChiral=False,
+                maxIterations=MAX_ITERATIONS,
+            )
+        except (ValueError, RuntimeError, IndexError):
+            return None
+    elif len(molecule.numbers) == 1:
+        skeleton.GetAtomWithIdx(0).SetFormalCharge(molecule.charge)
+    if Chem.SanitizeMol(skeleton, catchErrors=True) != Chem.SANITIZE_NONE:
+        return None
+    return skeleton.GetMol() if Chem.GetFormalCharge(skeleton) == molecule.charge else None
