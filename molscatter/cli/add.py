@@ -7,6 +7,7 @@ from molscatter.cli.inputs import (
     EnergyUnitOption,
     FilesArgument,
     LengthUnitOption,
+    MapOption,
     SmilesOption,
 )
 from molscatter.cli.options import DEFAULT_STORE, StoreOption
@@ -17,10 +18,14 @@ def add(
     smiles: SmilesOption = None,
     energy_unit: EnergyUnitOption = None,
     length_unit: LengthUnitOption = None,
+    keys: MapOption = None,
     source: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Pool the values with others added under this name."),
     ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Correct the values that this source gave before.")
+    ] = False,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Import molecules with their numeric properties.
@@ -32,11 +37,12 @@ def add(
     from molscatter.steps.add import add
     from molscatter.storage.store import Store
 
-    units = Units.declared(energy_unit or (), length_unit)
-    result = add(Store(store), files or (), smiles or (), units, source)
+    units = Units.declared(energy_unit or (), length_unit, keys or ())
+    result = add(Store(store), files or (), smiles or (), units, source, replace=replace)
     added = result.added
     others = {
         "already stored": added.known,
+        "values replaced": added.replaced,
         "skipped": result.rejected,
         "values in conflict": len(added.conflicts),
     }

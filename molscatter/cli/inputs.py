@@ -33,6 +33,15 @@ EnergyUnitOption = Annotated[
 LengthUnitOption = Annotated[
     str | None, typer.Option(metavar="UNIT", help="Of the coordinates: angstrom or bohr.")
 ]
+MapOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--map",
+        metavar="KEY=NAME[:UNIT]",
+        help="Read a key or column under another name, such as energy, forces, gradient, charge, "
+        "multiplicity or name: --map E=energy:hartree. May be repeated.",
+    ),
+]
 CountOption = Annotated[
     int, typer.Option(min=1, help="Take this many of the molecules, at random.")
 ]

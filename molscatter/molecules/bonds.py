@@ -48,7 +48,7 @@ def graph_key(numbers: NDArray[np.integer], bonds: NDArray[np.integer]) -> int:
     atom seeds the colours, which tells ring systems apart that plain refinement confuses, such
     as decalin and bicyclopentyl.
     """
-    return _digest(_colours(numbers, bonds))
+    return _digest(atom_classes(numbers, bonds))
 
 
 def graph_keys(structures: Sequence[Structure]) -> list[int]:
@@ -57,11 +57,12 @@ def graph_keys(structures: Sequence[Structure]) -> list[int]:
         return []
     starts = np.cumsum([0, *(len(structure.numbers) for structure in structures)])
     bonds = [find_bonds(s) + start for s, start in zip(structures, starts[:-1], strict=True)]
-    colours = _colours(np.concatenate([s.numbers for s in structures]), np.concatenate(bonds))
+    colours = atom_classes(np.concatenate([s.numbers for s in structures]), np.concatenate(bonds))
     return [_digest(colours[start:stop]) for start, stop in pairwise(starts)]
 
 
-def _colours(numbers: NDArray[np.integer], bonds: NDArray[np.integer]) -> NDArray[np.uint64]:
+def atom_classes(numbers: NDArray[np.integer], bonds: NDArray[np.integer]) -> NDArray[np.uint64]:
+    """A hash (atoms,) that is equal for the atoms that the bond graph cannot tell apart."""
     from scipy.sparse import csr_array
 
     count = len(numbers)

@@ -38,6 +38,8 @@ def add(
     smiles: Iterable[str] = (),
     units: Units | None = None,
     source: str | None = None,
+    *,
+    replace: bool = False,
 ) -> Imported:
     """Store the good records, in one transaction. With none, it raises and stores nothing."""
     declared, remarks, replicates = units or Units(), Remarks(), Replicates()
@@ -71,7 +73,9 @@ def add(
     # The first input names the source, so a folder comes before its files.
     inputs = [*map(Path, paths), *files]
     records = with_fitted_densities(read_records(files, smiles, declared))
-    added = store.add(good(records), inputs, source, tally.quantities)
+    added = store.add(
+        good(records), files=inputs, source=source, quantities=tally.quantities, replace=replace
+    )
     for conflict in added.conflicts:
         say(
             f"conflict: {conflict.molecule} already has {conflict.column} = {conflict.stored:.10g} "
