@@ -13,10 +13,10 @@ import numpy as np
 from ase.data import ground_state_magnetic_moments
 from pyscf import dft, gto, lib
 
-from molscatter.chem.atomic_units import KCAL_PER_HARTREE
 from molscatter.chem.dft import Method
 from molscatter.chem.readers import read_molecules
 from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.units import KCAL_PER_HARTREE
 from molscatter.steps.label import label
 from molscatter.storage.store import Store
 from molscatter.workers import Pool

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from ase.data import chemical_symbols
 
-from molscatter.chem.atomic_units import BOHR, DEBYE_PER_E_BOHR, EV_PER_HARTREE, KCAL_PER_HARTREE
 from molscatter.chem.methods.contract import (
     ELECTRONIC,
     ENERGIES,
@@ -23,6 +22,7 @@ from molscatter.chem.methods.spin import impossible_state, unpaired_electrons
 from molscatter.errors import MolscatterError
 from molscatter.molecules.molecule import UNSTATED, Molecule
 from molscatter.molecules.quantity import Quantity
+from molscatter.molecules.units import BOHR, DEBYE_PER_E_BOHR, EV_PER_HARTREE, KCAL_PER_HARTREE
 
 RADON = 86
 F_IN_CORE = range(58, 72)  # cerium to lutetium, which all have three valence electrons

@@ -111,6 +111,6 @@ folds = 2
 out = "energy.model"
 
 [label]
-xc = "lda"
+xc = "svwn"
 basis = "sto-3g"
 """

@@ -68,7 +68,7 @@ def test_active_learning_spends_its_budget_outside_the_test_set(user, api, tiny)
     result = user.run(tiny + "[active]\npool = 10\ncount = 3", api.environment)
     assert "chose 3 molecules from a pool of 10" in result.stdout, result.stderr
     store = Store(user.folder / "store")
-    assert len(store.labelled(Method("lda", "sto-3g"))) == len(store) == 19
+    assert len(store.labelled(Method("svwn", "sto-3g"))) == len(store) == 19
     before, after = (set(run.arrays["ids"]) for run in store.runs())
     assert after - before == set(store.ids()[16:])
     assert len(after) < 19
@@ -79,7 +79,7 @@ def test_active_learning_spends_its_budget_outside_the_test_set(user, api, tiny)
 def test_a_recipe_labels_what_its_operator_and_its_delta_need(user, api):
     recipe = """
         generate = { elements = ["C", "O"], max_heavy = 2, count = 8 }
-        label = { xc = "lda", basis = "3-21g" }
+        label = { xc = "svwn", basis = "3-21g" }
         train = [
             { target = "electron_density", folds = 0, out = "density.model" },
             { delta = "HF/STO-3G", model = "ridge", folds = 0, out = "delta.model" },
@@ -87,7 +87,7 @@ def test_a_recipe_labels_what_its_operator_and_its_delta_need(user, api):
     """
     result = user.run(recipe, api.environment)
     assert result.returncode == 0, result.stderr
-    assert load_model(user.folder / "density.model").method == "lda/3-21g"
+    assert load_model(user.folder / "density.model").method == "svwn/3-21g"
     assert (
         load_model(user.folder / "delta.model").preparation.base == "atomization_energy@hf/sto-3g"
     )

@@ -53,9 +53,9 @@ def test_relaxation_at_the_dft_level(tmp_path):
     with pytest.raises(MolscatterError, match="nonsense"):
         generate(store, water, 1, Method("nonsense", "sto-3g"))
     assert not store.path.exists()
-    generate(store, water, 1, Method("lda", "sto-3g"), workers=1)
+    generate(store, water, 1, Method("svwn", "sto-3g"), workers=1)
     (relaxed,) = store.molecules()
-    assert "lda/sto-3g" in relaxed.geometry
+    assert "svwn/sto-3g" in relaxed.geometry
     # A minimal basis stretches O-H well past the force field's 0.97 Å.
     assert np.linalg.norm(relaxed.positions[0] - relaxed.positions[1]) > 1.0
 

@@ -10,17 +10,25 @@ import scipy.linalg
 from ase.data import chemical_symbols
 from pyscf import gto
 
+from molscatter.chem.dft.level import Level, lookup_name
 from molscatter.errors import MolscatterError
 from molscatter.molecules.geometry import Structure
 
 KRYPTON = 36
-HYDROGEN_S = (0, 7, 0.12, 2.3)  # l, count, smallest exponent, ratio
+HYDROGEN_S = (0, 7, 0.12, 2.3)  # l, count, smallest exponent, ratio; see `element_basis`
 RATIO = 2.0  # between the exponents of a generated auxiliary basis
 # Families whose core potentials PySCF keeps under another name.
 POTENTIALS = {
     r"^(?:aug)?ccp(?:wc)?(v.zpp)$": r"ccp\1",
     r"^(ccecp.*?)(aug)?ccpv.z$": r"\1",
     r"^bfdv.z$": "bfd",
+}
+UNSUITABLE = {
+    r"dk[h3]?$|^ano(rcc)?$|x2c|zora": (
+        "it is contracted for a relativistic Hamiltonian, which is not applied; "
+        "use a basis with core potentials, such as def2-tzvp"
+    ),
+    r"fit$|ri$|^(weigend|demon|ahlrichs|sapgrasp)": "it fits densities, and is no orbital basis",
 }
 
 
@@ -35,11 +43,20 @@ class ElementBasis(NamedTuple):
         return self.potential[0] if self.potential else 0
 
 
-def is_known(basis: str) -> bool:
-    """Whether it is the name of a basis. PySCF would also take a file, and evaluate its text."""
-    name = gto.basis._format_basis_name(basis)
+def check_basis(level: Level) -> None:
+    """Raises `MolscatterError` unless it names an orbital basis that suits our Hamiltonian.
+
+    PySCF would also take a file, and evaluate its text.
+    """
+    name = level.basis_set
     is_pople = re.fullmatch(r"(321|431|631|6311)\+{0,2}g(\*{0,2}|\((\d?[pdf],?)+\))", name)
-    return name in gto.basis.ALIAS or bool(is_pople)
+    if name not in gto.basis.ALIAS and not is_pople:
+        raise MolscatterError(
+            f"unknown basis {level.basis!r}; use one of PySCF's, such as def2-svp or cc-pvtz"
+        )
+    for pattern, flaw in UNSUITABLE.items():
+        if re.search(pattern, name):
+            raise MolscatterError(f"cannot use basis {level.basis!r}: {flaw}")
 
 
 @cache
@@ -57,7 +74,8 @@ def element_basis(basis: str, number: int) -> ElementBasis:
             f"basis {basis!r} cannot describe the core of {symbol} and has no core potential for it"
         )
     # The universal set fits all electrons up to krypton, and only def2's valence shells beyond.
-    if "def2" in basis if potential else number <= KRYPTON:
+    fits_universal_set = "def2" in basis if potential else number <= KRYPTON
+    if fits_universal_set:
         auxiliary = gto.basis.load("def2-universal-jkfit", symbol)
     else:
         auxiliary = _even_tempered(orbital)
@@ -99,7 +117,7 @@ def _elements(structure: Structure, basis: str) -> dict[str, ElementBasis]:
 
 
 def _core_potential(basis: str, symbol: str) -> list[Any]:
-    basis = gto.basis._format_basis_name(basis)
+    basis = lookup_name(basis)
     for family, name in POTENTIALS.items():
         basis = re.sub(family, name, basis)
     source = gto.basis.ALIAS.get(basis)

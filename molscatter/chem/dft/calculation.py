@@ -4,8 +4,8 @@ import time
 from dataclasses import dataclass, replace
 
 import numpy as np
+from pyscf.dft import libxc
 
-from molscatter.chem.atomic_units import BOHR, EV_PER_HARTREE, KCAL_PER_HARTREE
 from molscatter.chem.dft.convergence import TOLERANCE, converge
 from molscatter.chem.dft.fitting import fit_atom, fit_molecule
 from molscatter.chem.dft.ground_state import ground_state
@@ -16,6 +16,7 @@ from molscatter.chem.dft.state import State
 from molscatter.density import Density, FreeAtoms, superpose
 from molscatter.errors import MolscatterError
 from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.units import BOHR, EV_PER_HARTREE, KCAL_PER_HARTREE
 
 TOLERANCE_PER_ATOM = 1e-6  # hartree left to gain on the fine grid
 # Forces are first order in the error of the orbitals, where the energy is second order.
@@ -123,4 +124,5 @@ def forces_on(hamiltonian: Hamiltonian, state: State) -> Array:
     """(atoms, 3), kcal/mol/Å, with the grid moving along with the atoms."""
     levels = state.levels[0] if len(state.electrons) == 1 else state.levels
     solver = hamiltonian.solver(state.orbitals, state.electrons).set(mo_energy=levels)
-    return -solver.Gradients().set(grid_response=True).kernel() * KCAL_PER_HARTREE / BOHR
+    uses_grid = libxc.xc_type(hamiltonian.level.functional) != "HF"
+    return -solver.Gradients().set(grid_response=uses_grid).kernel() * KCAL_PER_HARTREE / BOHR

@@ -5,7 +5,6 @@ from math import pi
 
 import numpy as np
 import scipy.linalg
-from ase.units import Bohr
 from numpy.typing import NDArray
 from pyscf import gto, lib
 from pyscf.df.incore import aux_e2
@@ -16,6 +15,7 @@ from molscatter.chem.dft.kernels import Array
 from molscatter.chem.dft.state import State
 from molscatter.density import SPHERICAL, TERMS, WIDTHS, Density, Floats, bonding_terms, gaussians
 from molscatter.molecules.shells import electron_counts
+from molscatter.molecules.units import BOHR
 
 HIDDEN_CORE = 6  # the place in WIDTHS that takes the electrons of a core potential
 DAMPING = 1e-9  # keeps nearly dependent terms from cancelling with huge coefficients
@@ -26,7 +26,7 @@ class Expansion:
     """Some (atoms, terms) of a density, blurred, as a PySCF basis of normalised functions."""
 
     def __init__(self, density: Density, used: NDArray[np.bool_], blur: float = 0.0) -> None:
-        self.used, widths = used, np.hypot(WIDTHS, blur) / Bohr
+        self.used, widths = used, np.hypot(WIDTHS, blur) / BOHR
         basis = {
             f"X{atom}": [
                 [l, [widths[p] ** -2 / 2, 1.0]] for p, l, m in TERMS[own].tolist() if not m
@@ -38,7 +38,7 @@ class Expansion:
         place, l, m = TERMS[np.nonzero(used)[1]].T
         # PySCF lists p functions as x, y, z, and all others by m.
         self.order = np.arange(len(l)) + (l == 1) * np.where(m == 1, -2, 1)
-        wide, narrow = widths[place], WIDTHS[place] / Bohr
+        wide, narrow = widths[place], WIDTHS[place] / BOHR
         norms = [gto.gto_norm(*pair) for pair in zip(l, wide**-2 / 2, strict=True)]
         self.amounts = norms * np.sqrt((2 * l + 1) * 2) * pi * wide ** (2 * l + 3) / narrow**l
         """How much of its term each function is."""
@@ -88,7 +88,7 @@ def fit_molecule(mole: gto.Mole, state: State, promolecule: Density) -> Density:
 def fit_atom(mole: gto.Mole, state: State, number: int) -> Array:
     """A row of `Density.free`, for a free atom at the origin."""
     radii, sphere = np.geomspace(2e-3, 9, 200), MakeAngularGrid(50)
-    values = mole.eval_gto("GTOval", (radii[:, None, None] / Bohr * sphere[:, :3]).reshape(-1, 3))
+    values = mole.eval_gto("GTOval", (radii[:, None, None] / BOHR * sphere[:, :3]).reshape(-1, 3))
     hidden = number - mole.nelectron
     core = max(electron_counts(np.array([number]))["core"].item() - hidden, 0)
     result = np.zeros((2, SPHERICAL.stop))
@@ -97,7 +97,7 @@ def fit_atom(mole: gto.Mole, state: State, number: int) -> Array:
     ):
         if electrons:
             squares = sum(np.square(values @ c[:, :count]).sum(1) for c in _occupied(state))
-            radial = np.reshape(squares, (len(radii), -1)) @ sphere[:, 3] / Bohr**3
+            radial = np.reshape(squares, (len(radii), -1)) @ sphere[:, 3] / BOHR**3
             weights = np.sqrt(radii**3 / (radial + 1e-4))
             # With no negative wide term, the tail stays positive.
             bounds = np.where(WIDTHS > 1, 0, -np.inf), np.inf

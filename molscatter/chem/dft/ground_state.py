@@ -4,7 +4,6 @@ import logging
 from typing import NamedTuple
 
 import numpy as np
-from ase.units import Hartree
 
 from molscatter.chem.dft.convergence import (
     TOLERANCE,
@@ -19,13 +18,14 @@ from molscatter.chem.dft.kernels import Array
 from molscatter.chem.dft.state import State, diagonalize
 from molscatter.chem.methods.spin import atomic_multiplicity
 from molscatter.molecules.molecule import UNSTATED
+from molscatter.molecules.units import EV_PER_HARTREE
 
 log = logging.getLogger(__name__)
 
 # Costs of a spin flip by orbital energies, which hardly depend on the functional.
-CHEAP_FLIP = 2.5 / Hartree  # a higher spin takes over below about 1 eV, as in carbenes
-SUSPECT_FLIP = 5.0 / Hartree  # stretched H2 and N2 break their spin symmetry below 4.5 eV
-WITHIN_REACH = 1.5 / Hartree  # no instability brings down a state that lies higher than this
+CHEAP_FLIP = 2.5 / EV_PER_HARTREE  # a higher spin takes over below about 1 eV, as in carbenes
+SUSPECT_FLIP = 5.0 / EV_PER_HARTREE  # stretched H2 and N2 break their spin symmetry below 4.5 eV
+WITHIN_REACH = 1.5 / EV_PER_HARTREE  # no instability brings down a state that lies higher than this
 UNPAIRED = 0.1  # electrons in a natural orbital that would be empty if all pairs held
 FRONTIER = 3
 OTHER_GUESSES = ("huckel", "1e")
@@ -111,7 +111,7 @@ def _flips(hamiltonian: Hamiltonian, state: State) -> list[Flip]:
     focks = state.fock[0] - hamiltonian.hole_potentials(state.orbitals[-1][:, holes])
     empty = diagonalize(focks, state.orbitals[0][:, up:])
     costs = np.einsum("hb,hbc,hc->h", empty[..., 0], focks, empty[..., 0]) - state.levels[-1, holes]
-    log.info("a spin flip costs %.2f eV by orbital energies", costs.min() * Hartree)
+    log.info("a spin flip costs %.2f eV by orbital energies", costs.min() * EV_PER_HARTREE)
     return [Flip(costs[i], holes[i], empty[i]) for i in np.argsort(costs)]
 
 

@@ -44,7 +44,9 @@ class Hamiltonian:
         self.space = vectors[:, independent] / np.sqrt(weights[independent])
         self._fit = DensityFit(self.mole, auxiliary_basis(molecule, level.basis)).build()
         self._solvers = [
-            kind(self.mole, level.functional).density_fit(with_df=self._fit)
+            kind(self.mole, level.functional)
+            .set(disp=level.dispersion)
+            .density_fit(with_df=self._fit)
             for kind in (rks.RKS, uks.UKS)
         ]
         self._core = self._solvers[0].get_hcore()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from pyscf import df, gto, lib
-from pyscf.dft import gen_grid, numint
+from pyscf.dft import gen_grid, libxc, numint
 
 Array = NDArray[np.float64]
 Block = tuple[NDArray[np.intp], Array, Array]
@@ -35,20 +35,20 @@ class Quadrature(numint.NumInt):
         self._kept: list[Block] = []
 
     def nr_rks(self, mol: gto.Mole, grids: Any, xc: str, dms: Any, **options: Any) -> Any:
-        if not hasattr(dms, "mo_coeff") or self._xc_type(xc) == "HF":
+        if not hasattr(dms, "mo_coeff") or libxc.xc_type(xc) == "HF":
             return super().nr_rks(mol, grids, xc, dms, **options)
         electrons, energy, potential = self._integrate(mol, grids, xc, occupied_orbitals(dms))
         return electrons[0], energy, potential[0]
 
     def nr_uks(self, mol: gto.Mole, grids: Any, xc: str, dms: Any, **options: Any) -> Any:
-        if not hasattr(dms, "mo_coeff") or self._xc_type(xc) == "HF":
+        if not hasattr(dms, "mo_coeff") or libxc.xc_type(xc) == "HF":
             return super().nr_uks(mol, grids, xc, dms, **options)
         return self._integrate(mol, grids, xc, occupied_orbitals(dms))
 
     def _integrate(
         self, mol: gto.Mole, grids: gen_grid.Grids, xc: str, orbitals: list[Array]
     ) -> tuple[Array, float, Array]:
-        kind, spins = self._xc_type(xc), len(orbitals)
+        kind, spins = libxc.xc_type(xc), len(orbitals)
         electrons, energy = np.zeros(spins), 0.0
         half = np.zeros((spins, mol.nao, mol.nao))
         for functions, values, weights in self._blocks(mol, grids, deriv=int(kind != "LDA")):

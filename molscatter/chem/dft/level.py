@@ -8,6 +8,7 @@ from molscatter.settings import Settings
 
 # PySCF reads these as VWN5 or VWN-RPA, by its version and the user's configuration file.
 AMBIGUOUS = re.compile(r"(?<![\w-])(b3lyp|b3p86|x3lyp)(?!\w)")
+RENAMED_WITH_DISPERSION = re.compile(r"(?P<name>b3lyp|b3p86|x3lyp)[g5]-(?P<correction>d[34]\w*)")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,17 @@ class Level(Settings):
         return AMBIGUOUS.sub(r"\1g", self.xc)
 
     @property
+    def dispersion(self) -> str | None:
+        """PySCF's `disp`, where `functional` has a name that the D3 and D4 tables lack."""
+        match = RENAMED_WITH_DISPERSION.fullmatch(self.functional)
+        return f"{match['correction']}:{match['name']}" if match else None
+
+    @property
     def basis_set(self) -> str:
         """`basis` as PySCF looks it up, so that def2svp and def2-SVP share their labels."""
-        return re.sub(r"[-_ ]", "", self.basis)
+        return lookup_name(self.basis)
+
+
+def lookup_name(basis: str) -> str:
+    """The key of a basis in PySCF's table."""
+    return re.sub(r"[-_ ]", "", basis.lower())

@@ -44,15 +44,16 @@ class Method(Level, LabelMethod):
         return ENERGIES | ELECTRONIC | {"dft_seconds": Quantity("s")}
 
     def check(self) -> None:
-        from molscatter.chem.dft import planning
+        from molscatter.chem.dft import basis, functionals
 
-        planning.check_level(self)
+        basis.check_basis(self)
+        functionals.check_functional(self)
 
     def versions(self) -> dict[str, str]:
-        from molscatter.chem.dft import planning
+        from molscatter.chem.dft import functionals
 
         libraries = {name: version(name) for name in ("pyscf", "numpy")}
-        return libraries | planning.describe_functional(self)
+        return libraries | functionals.describe_functional(self)
 
     def unfitness(self, molecule: Molecule) -> str | None:
         from molscatter.chem.dft import planning

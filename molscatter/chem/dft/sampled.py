@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
-from ase.units import Bohr
 from numpy.typing import ArrayLike
 
 from molscatter.chem.dft.method import Method
@@ -13,6 +12,7 @@ from molscatter.chem.readers.records import Record, Volume
 from molscatter.density import SPHERICAL, Density, Floats, bonding_terms, gaussians, superpose
 from molscatter.errors import MolscatterError
 from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.units import BOHR
 
 MAX_ATOMS = 60
 POINTS_PER_TERM = 60
@@ -51,7 +51,7 @@ def _fitted(molecule: Molecule, volume: Volume, atoms: dict[int, ArrayLike]) -> 
     chosen = np.flatnonzero(np.random.default_rng(0).random(len(free)) < chances)
     gram, moments = np.zeros((terms.mole.nao,) * 2), np.zeros((terms.mole.nao, 1))
     for block in np.array_split(chosen, len(chosen) // BLOCK + 1):
-        basis = terms.mole.eval_gto("GTOval", points[block] / Bohr) / Bohr**3
+        basis = terms.mole.eval_gto("GTOval", points[block] / BOHR) / BOHR**3
         weighed = basis.T / (chances[block].clip(max=1) * (free[block] + 0.01))
         gram += weighed @ basis
         moments[:, 0] += weighed @ (values - free)[block]

@@ -58,5 +58,16 @@ def method_from(description: Mapping[str, Any]) -> "LabelMethod | None":
     return None
 
 
+def require_method(description: Mapping[str, Any]) -> "LabelMethod":
+    """`method_from`, or else a `MolscatterError`."""
+    method = method_from(description)
+    if method is None:
+        name = description.get("name") or description.get("kind")
+        raise MolscatterError(
+            f"this version of molscatter cannot compute labels by {name!r} as they were computed"
+        )
+    return method
+
+
 def _entry(name: str) -> str:
     return DFT if "/" in name else name.strip().lower()

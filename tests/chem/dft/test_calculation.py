@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from pyscf import dft, gto
 from scipy.spatial.transform import Rotation
 
-from molscatter.chem.atomic_units import KCAL_PER_HARTREE
 from molscatter.chem.dft import Method, convergence
 from molscatter.chem.dft.calculation import calculate
 from molscatter.chem.dft.hamiltonian import Hamiltonian
 from molscatter.chem.methods.relaxation import relax
 from molscatter.errors import MolscatterError
 from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.units import KCAL_PER_HARTREE
 
 MEMORY = 4e9
 DEFAULT, SMALL = Method(), Method(basis="sto-3g")
@@ -131,12 +131,13 @@ def test_the_energy_ignores_pose_and_order(seed, order):
     assert atomization(moved, SMALL) == pytest.approx(atomization(WATER, SMALL), abs=0.01)
 
 
-@pytest.mark.parametrize("charge", [0, 1])
-def test_forces_are_the_slope_of_the_energy(charge):
+@pytest.mark.parametrize(("charge", "xc"), [(0, "pbe0"), (1, "pbe0"), (1, "hf")])
+def test_forces_are_the_slope_of_the_energy(charge, xc):
+    method = Method(xc, "sto-3g")
     molecule, step = replace(WATER, charge=charge), np.random.default_rng(0).normal(0, 2e-3, (3, 3))
     ends = [replace(molecule, positions=molecule.positions + sign * step) for sign in (1, -1)]
-    ahead, behind = (calculate(end, SMALL, MEMORY, forces=True).total_energy for end in ends)
-    forces = calculate(molecule, SMALL, MEMORY, forces=True).forces
+    ahead, behind = (calculate(end, method, MEMORY, forces=True).total_energy for end in ends)
+    forces = calculate(molecule, method, MEMORY, forces=True).forces
     assert np.sum(forces * step) == pytest.approx((behind - ahead) / 2, abs=1e-4)
     assert forces.sum(axis=0) == pytest.approx(0, abs=1e-5)
 
@@ -163,3 +164,9 @@ def test_relaxation_ends_where_the_forces_vanish():
     relaxed = relax(replace(WATER, properties={"stale": 1.0}), SMALL, MEMORY)
     assert (relaxed.geometry, relaxed.properties) == ("pbe0/sto-3g", {})
     assert np.abs(calculate(relaxed, SMALL, MEMORY, forces=True).forces).max() < 0.5
+
+
+def test_planar_ammonia_relaxes_to_a_pyramid():
+    flat = Molecule([7, 1, 1, 1], [[0, 0, 0], [1, 0, 0], [-0.5, 0.866, 0], [-0.5, -0.866, 0]])
+    nitrogen, *hydrogens = relax(flat, Method("hf", "sto-3g"), MEMORY).positions
+    assert np.linalg.norm(nitrogen - np.mean(hydrogens, axis=0)) == pytest.approx(0.43, abs=0.02)
