@@ -62,9 +62,8 @@ class Molecule:
     """Where one came with the molecule, or was attached for the features that need it."""
 
     def __post_init__(self) -> None:
-        # Extended XYZ keeps 8 decimals: rounding here lets an exported molecule keep its id.
-        rounded = np.round(np.asarray(self.positions, dtype=np.float64).reshape(-1, 3), 8)
-        object.__setattr__(self, "positions", rounded)
+        positions = np.array(self.positions, dtype=np.float64).reshape(-1, 3)
+        object.__setattr__(self, "positions", positions)
         object.__setattr__(self, "numbers", np.asarray(self.numbers, dtype=np.int64))
 
     @classmethod
@@ -106,7 +105,8 @@ class Molecule:
     @cached_property
     def id(self) -> int:
         """A 63-bit hash of the elements, geometry (to 1e-6 Å), charge and spin."""
-        lattice = np.rint(self.positions.ravel() * 1e6)
+        # Rounding to the 8 decimals of extended XYZ first lets an exported molecule keep its id.
+        lattice = np.rint(np.rint(self.positions.ravel() * 1e8) / 1e8 * 1e6)
         content = np.concatenate([[self.charge, self.multiplicity], self.numbers, lattice])
         digest = hashlib.blake2b(content.astype("<i8").tobytes(), digest_size=8).digest()
         return int.from_bytes(digest, "little") >> 1
