@@ -51,10 +51,11 @@ def _all_pairs(count: int) -> NDArray[np.intp]:
 def principal_axes(positions: NDArray[np.float64]) -> NDArray[np.float64]:
     """The principal axes of the positions about their mean, as columns (3, 3), the longest first.
 
-    `(positions - positions.mean(axis=0)) @ axes` gives the coordinates along them.
+    `(positions - positions.mean(axis=0)) @ axes` gives the coordinates along them. Leading axes
+    of `positions` (..., atoms, 3) are a batch.
     """
-    centred = positions - positions.mean(axis=0)
-    return np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
+    centred = positions - positions.mean(axis=-2, keepdims=True)
+    return np.linalg.eigh(centred.mT @ centred)[1][..., ::-1]
 
 
 def out_of_box(
