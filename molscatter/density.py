@@ -1,12 +1,12 @@
 """An electron density as a short sum of Gaussians on the nuclei, in electrons per Å³.
 
 A term of width w and degree l is H_lm(x/w) G_w(x), with H_lm a real solid harmonic and G_w the
-normalised Gaussian. These are the engine's wavelets, so a blur only widens them. Only the terms
+normalised Gaussian. These are solid-harmonic wavelets, so a blur only widens them. Only the terms
 with l = 0 hold charge: one electron each.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -24,7 +24,7 @@ KINDS = ("total", "valence", "deformation", "spin", "promolecular")
 WIDTHS = 2.7 / 1.5 ** np.arange(17)
 """Å."""
 
-# For each l, the places in WIDTHS that bonding changes: in the first period, the second, and past.
+# For each l, the indices into WIDTHS that bonding changes: in periods 1, 2, and 3 onwards.
 _BONDING = (
     (range(2, 9), range(3, 7), range(4, 7)),
     (range(2, 11), range(3, 10), range(3, 9), range(4, 7), range(5, 6)),
@@ -34,13 +34,13 @@ MAX_DEGREE = len(_BONDING[-1]) - 1
 
 TERMS = np.array(
     [
-        (place, l, m)
-        for l, places in enumerate([range(len(WIDTHS)), *_BONDING[-1][1:]])
-        for place in places
+        (index, l, m)
+        for l, indices in enumerate([range(len(WIDTHS)), *_BONDING[-1][1:]])
+        for index in indices
         for m in range(-l, l + 1)
     ]
 )
-"""Each term's place in `WIDTHS`, its l and its m. The spherical ones lead."""
+"""Each term's index into `WIDTHS`, its l and its m. The spherical ones lead."""
 
 SPHERICAL = slice(len(WIDTHS))
 
@@ -55,36 +55,62 @@ def gaussians(radii: Floats, blur: float = 0.0) -> Floats:
 
 def bonding_terms(numbers: NDArray[np.int64]) -> NDArray[np.bool_]:
     """(atoms, terms): those in which an atom's deformation and spin densities are expanded."""
-    table = [[l < len(row) and place in row[l] for place, l, _ in TERMS] for row in _BONDING]
+    table = [[l < len(row) and index in row[l] for index, l, _ in TERMS] for row in _BONDING]
     return np.array(table)[period(numbers).clip(max=len(_BONDING)) - 1]
 
 
 @dataclass(frozen=True, eq=False)
 class Density:
+    """A molecule's electron density, as coefficients of the `TERMS` on each nucleus.
+
+    Attributes:
+        numbers: Atomic numbers, (atoms,).
+        positions: (atoms, 3), Å.
+        free: (atoms, 2, widths): each spherical free atom, and its core alone.
+        bonding: (atoms, 2, terms): the deformation density, and the spin density.
+    """
+
     numbers: NDArray[np.int64]
     positions: NDArray[np.float64]
     free: Floats
-    """(atoms, 2, widths): each spherical free atom, and its core alone."""
     bonding: Floats
-    """(atoms, 2, terms): the deformation density, and the spin density."""
 
     @classmethod
     def joined(cls, parts: Sequence["Density"]) -> Self:
-        return cls(*(np.concatenate([vars(p)[f.name] for p in parts]) for f in fields(cls)))
+        """The atoms of all the parts, in order."""
+        return cls(
+            numbers=np.concatenate([part.numbers for part in parts]),
+            positions=np.concatenate([part.positions for part in parts]),
+            free=np.concatenate([part.free for part in parts]),
+            bonding=np.concatenate([part.bonding for part in parts]),
+        )
 
     def of_atoms(self, atoms: NDArray[np.intp] | slice) -> Self:
-        return type(self)(*(array[atoms] for array in vars(self).values()))
+        """The terms on those atoms."""
+        return type(self)(
+            numbers=self.numbers[atoms],
+            positions=self.positions[atoms],
+            free=self.free[atoms],
+            bonding=self.bonding[atoms],
+        )
 
     def coefficients(self, kind: str) -> Floats:
-        """(atoms, terms)."""
+        """The coefficients of one of the `KINDS` of density, (atoms, terms)."""
         if kind not in KINDS:
             raise unknown("density", kind, KINDS)
-        result = self.bonding[:, int(kind == "spin")] * float(kind != "promolecular")
-        if kind not in ("deformation", "spin"):
-            result[:, SPHERICAL] += self.free[:, 0] - (kind == "valence") * self.free[:, 1]
+        deformation, spin = self.bonding[:, 0], self.bonding[:, 1]
+        atoms, cores = self.free[:, 0], self.free[:, 1]
+        if kind == "spin":
+            return spin.copy()
+        result = np.zeros_like(deformation) if kind == "promolecular" else deformation.copy()
+        if kind == "valence":
+            result[:, SPHERICAL] += atoms - cores
+        elif kind != "deformation":
+            result[:, SPHERICAL] += atoms
         return result
 
     def electrons(self, kind: str = "total") -> float:
+        """The integral of one of the `KINDS` of density."""
         return float(self.coefficients(kind)[:, SPHERICAL].sum(dtype=float))
 
     def promolecule(self, charge: int = 0) -> Self:
@@ -95,6 +121,7 @@ class Density:
 
 
 def density_of(structure: Structure) -> Density | None:
+    """The density that a molecule brings along, if any."""
     return structure if isinstance(structure, Density) else getattr(structure, "density", None)
 
 
@@ -107,4 +134,6 @@ def superpose(structure: Structure, atoms: FreeAtoms) -> Density:
     numbers = np.array(structure.numbers, np.int64)
     free = np.array([atoms[number] for number in numbers.tolist()], np.float32)
     bonding = np.zeros((len(numbers), 2, len(TERMS)), np.float32)
-    return Density(numbers, np.array(structure.positions, float), free, bonding)
+    return Density(
+        numbers=numbers, positions=np.array(structure.positions, float), free=free, bonding=bonding
+    )

@@ -22,17 +22,20 @@ def electrostatics(
     Energies are in kcal/mol, with the closed form beside them.
     """
     from molscatter.molecules.molecule import naming
+    from molscatter.molecules.units import COULOMB
     from molscatter.output.tables import write_csv
-    from molscatter.studies.electrostatics import KCAL_PER_MOL, closed_form, wavelet_sum
+    from molscatter.studies.electrostatics import closed_form, wavelet_sum
 
     rows = []
     for molecule in sample_of(files, smiles, count, seed):
-        gaussians = molecule.positions, molecule.numbers.astype(float), width
+        charges = molecule.numbers.astype(float)
         for wanted in precision or [1e-1, 1e-2, 1e-3, 1e-4, 1e-5]:
             with naming(molecule):
-                found, exact = wavelet_sum(*gaussians, wanted), closed_form(*gaussians)
-            energies = [KCAL_PER_MOL * energy for energy in (found.energy, exact)]
-            rows.append(
-                [molecule.name, wanted, len(found.terms), *energies, found.energy / exact - 1]
-            )
+                found = wavelet_sum(
+                    molecule.positions, charges=charges, width=width, precision=wanted
+                )
+            exact = closed_form(molecule.positions, charges=charges, width=width)
+            energies = [COULOMB * found.energy, COULOMB * exact]
+            error = found.energy / exact - 1
+            rows.append([molecule.name, wanted, len(found.terms), *energies, error])
     write_csv(sys.stdout, ["name", "precision", "terms", "wavelets", "closed_form", "error"], rows)

@@ -5,6 +5,7 @@ import typer
 
 from molscatter.cli.inputs import CountOption, FilesArgument, SmilesOption, sample_of
 from molscatter.cli.options import PictureOption, SeedOption
+from molscatter.cli.outputs import ForceOption
 from molscatter.errors import MolscatterError
 
 
@@ -26,6 +27,7 @@ def invert(
     count: CountOption = 10,
     seed: SeedOption = 0,
     out: PictureOption = None,
+    force: ForceOption = False,
 ) -> None:
     """Recover molecules from their coefficients, and print how near each comes, as CSV.
 
@@ -38,22 +40,31 @@ def invert(
 
     if density and (random or preset != "readout"):
         raise MolscatterError("--density always starts from noise, and takes no preset")
-    pictures.check_picture_path(out)
-    molecules, rows, figure = sample_of(files, smiles, count, seed), [], None
+    pictures.check_picture_path(out, force=force)
+    molecules = sample_of(files, smiles, count, seed)
+    rows = []
+    figure = None
     for molecule in molecules:
-        check_size(molecule, density)
+        check_size(molecule, density=density)
     with progress_bar("inverting", len(molecules)) as advance:
         for molecule in molecules:
             if density:
-                volumes = invert_density(molecule, seed)
-                rows.append([molecule.name, *volumes[2:]])
-                planes = {name: getattr(volumes, name).max(axis=2) for name in volumes._fields[:2]}
+                volumes = invert_density(molecule, seed=seed)
+                rows.append([molecule.name, volumes.error, volumes.mismatch])
+                planes = {
+                    "original": volumes.original.max(axis=2),
+                    "recovered": volumes.recovered.max(axis=2),
+                }
                 figure = figure or pictures.slices(planes, VOXEL)
             else:
                 found = invert_geometry(
-                    molecule, preset, None if random else displace, attempts, seed
+                    molecule,
+                    preset=preset,
+                    displacement=None if random else displace,
+                    attempts=attempts,
+                    seed=seed,
                 )
-                rows.append([molecule.name, *found[3:]])
+                rows.append([molecule.name, found.start_rmsd, found.rmsd, found.mismatch])
                 shown = {
                     "original": found.original,
                     f"start, {found.start_rmsd:.2f} Å away": found.start,
@@ -61,8 +72,7 @@ def invert(
                 }
                 figure = figure or pictures.geometries(shown)
             advance(1)
-    write_csv(
-        sys.stdout, ["name", *(["error"] if density else ["start_rmsd", "rmsd"]), "mismatch"], rows
-    )
+    measures = ["error"] if density else ["start_rmsd", "rmsd"]
+    write_csv(sys.stdout, ["name", *measures, "mismatch"], rows)
     if out and figure:
         pictures.save_picture(figure, out)

@@ -3,7 +3,8 @@ from typing import Annotated
 import typer
 
 from molscatter.cli.inputs import CountOption, FilesArgument, SmilesOption, sample_of
-from molscatter.cli.options import PictureOption, SeedOption
+from molscatter.cli.options import DeviceOption, PictureOption, SeedOption
+from molscatter.cli.outputs import ForceOption
 
 USUAL = ["kymatio-qm7", "readout", "coulomb", "fourier"]
 
@@ -18,6 +19,8 @@ def stability(
     count: CountOption = 50,
     seed: SeedOption = 0,
     out: PictureOption = None,
+    force: ForceOption = False,
+    device: DeviceOption = None,
 ) -> None:
     """Print how far features move under a small deformation, over that deformation's size."""
     import numpy as np
@@ -28,15 +31,19 @@ def stability(
     from molscatter.reports import pictures
     from molscatter.studies.stability import FREQUENCIES, SIZES, modulus_ratios, ratios
 
-    pictures.check_picture_path(out)
+    pictures.check_picture_path(out, force=force)
     descriptors = {name: find_preset(name) for name in preset or USUAL}
-    molecules, found = sample_of(files, smiles, count, seed), {}
+    molecules = sample_of(files, smiles, count, seed)
+    found = {}
     with progress_bar("deforming", len(descriptors)) as advance:
         for name, descriptor in descriptors.items():
-            found[name] = ratios(descriptor, molecules, seed)
+            found[name] = ratios(descriptor, molecules, seed=seed)
             advance(1)
-    for frequency in FREQUENCIES if "fourier" in descriptors else ():
-        found[f"Fourier modulus at {frequency:g}/Å"] = modulus_ratios(frequency, molecules, seed)
+    if "fourier" in descriptors:
+        for frequency in FREQUENCIES:
+            found[f"Fourier modulus at {frequency:g}/Å"] = modulus_ratios(
+                frequency, molecules, seed=seed
+            )
     print(
         f"relative change over the deformation's size: worst (median) of {len(molecules)} molecules"
     )

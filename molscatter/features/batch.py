@@ -1,7 +1,7 @@
 """Molecules as tensors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from molscatter.density import Density, density_of
+from molscatter.molecules.batches import batches_by_atoms
 from molscatter.molecules.geometry import Structure, close_pairs
 from molscatter.scattering.devices import best_device as best_device
 from molscatter.scattering.precision import flushing_denormals as flushing_denormals
@@ -16,18 +17,23 @@ from molscatter.scattering.precision import flushing_denormals as flushing_denor
 
 @dataclass(frozen=True)
 class Batch:
-    """The atoms of several molecules along one axis. Features are differentiable in `positions`."""
+    """The atoms of several molecules along one axis. Features are differentiable in `positions`.
+
+    Attributes:
+        numbers: Atomic numbers, (atoms,).
+        positions: (atoms, 3), Å, float64, on the CPU.
+        sizes: The number of atoms in each molecule.
+        device: Where features are computed.
+        dtype: Their precision.
+        density: That of all the atoms, if every molecule brought one.
+    """
 
     numbers: NDArray[np.int64]
     positions: Tensor
-    """(atoms, 3), Å, float64, on the CPU."""
     sizes: list[int]
-    """Atoms in each molecule."""
     device: torch.device
     dtype: torch.dtype
-    """Where, and how precisely, features are computed."""
     density: Density | None = None
-    """Of all the atoms, if every molecule brought one."""
 
     @classmethod
     def of(
@@ -36,14 +42,16 @@ class Batch:
         device: torch.device | None = None,
         dtype: torch.dtype = torch.float32,
     ) -> "Batch":
-        densities = [density for s in structures if (density := density_of(s))]
+        """The batch of those molecules, by default on `best_device()`."""
+        densities = [density for density in map(density_of, structures) if density]
+        positions = np.concatenate([s.positions for s in structures], dtype=np.float64)
         return cls(
-            np.concatenate([s.numbers for s in structures], dtype=np.int64),
-            torch.from_numpy(np.concatenate([s.positions for s in structures], dtype=np.float64)),
-            [len(s.numbers) for s in structures],
-            device or best_device(),
-            dtype,
-            Density.joined(densities) if len(densities) == len(structures) else None,
+            numbers=np.concatenate([s.numbers for s in structures], dtype=np.int64),
+            positions=torch.from_numpy(positions),
+            sizes=[len(s.numbers) for s in structures],
+            device=device or best_device(),
+            dtype=dtype,
+            density=Density.joined(densities) if len(densities) == len(structures) else None,
         )
 
     @property
@@ -52,13 +60,15 @@ class Batch:
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
     def molecules(self) -> list[tuple[NDArray[np.int64], Tensor]]:
+        """Each molecule's atomic numbers and positions."""
         numbers = np.split(self.numbers, np.cumsum(self.sizes)[:-1])
         return list(zip(numbers, self.positions.split(self.sizes), strict=True))
 
     def padded_atoms(self) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         """(molecules, most): each one's atoms, with the last repeated; and which are no repeats."""
-        sizes, places = np.array(self.sizes)[:, None], np.arange(max(self.sizes))
-        return sizes.cumsum(0) - sizes + np.minimum(places, sizes - 1), places < sizes
+        sizes = np.array(self.sizes)[:, None]
+        slots = np.arange(max(self.sizes))
+        return sizes.cumsum(0) - sizes + np.minimum(slots, sizes - 1), slots < sizes
 
     def pairs(self, radius: float) -> NDArray[np.intp]:
         """(pairs, 2): the atoms of one molecule within `radius` of each other."""
@@ -68,7 +78,8 @@ class Batch:
 
     def fragments(self, gap: float) -> tuple["Batch", Tensor]:
         """The parts that lie more than `gap` apart, as molecules, and the molecule of each."""
-        points, starts = self.positions.detach().numpy(), np.cumsum(self.sizes) - self.sizes
+        points = self.positions.detach().numpy()
+        starts = np.cumsum(self.sizes) - self.sizes
         spans = np.maximum.reduceat(points, starts) - np.minimum.reduceat(points, starts)
         if np.linalg.norm(spans, axis=1).max() <= gap:
             return self, torch.arange(len(self.sizes), device=self.device)
@@ -85,7 +96,8 @@ class Batch:
 
     def split(self, atoms: int) -> list["Batch"]:
         """Consecutive molecules, about that many atoms at a time."""
-        if len(parts := chunks(self.sizes, atoms)) == 1:
+        parts = chunks(self.sizes, atoms)
+        if len(parts) == 1:
             return [self]
         edges = np.cumsum([0, *self.sizes])
         return [
@@ -95,14 +107,16 @@ class Batch:
     def _of_atoms(self, atoms: NDArray[np.intp], sizes: list[int]) -> "Batch":
         positions = self.positions[torch.from_numpy(atoms)]
         density = self.density and self.density.of_atoms(atoms)
-        return Batch(self.numbers[atoms], positions, sizes, self.device, self.dtype, density)
+        return replace(
+            self, numbers=self.numbers[atoms], positions=positions, sizes=sizes, density=density
+        )
 
     def cast(self, values: Tensor) -> Tensor:
+        """The values on the batch's device and in its precision."""
         return values.to(self.device, self.dtype)
 
 
 def chunks(sizes: Sequence[int] | NDArray[np.integer], budget: int) -> list[slice]:
-    """Consecutive slices whose sizes add up to about `budget`, of at least one item each."""
-    bins = (np.cumsum(sizes) - sizes) // budget
-    starts = np.flatnonzero(np.diff(bins, prepend=-1)).tolist()
-    return list(map(slice, starts, [*starts[1:], len(sizes)]))
+    """`batches_by_atoms` as slices, for arrays: the sizes in each add up to about `budget`."""
+    batches = batches_by_atoms(range(len(sizes)), budget, size=lambda index: int(sizes[index]))
+    return [slice(batch[0], batch[-1] + 1) for batch in batches]

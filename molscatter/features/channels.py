@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from molscatter.errors import unknown
 from molscatter.molecules.geometry import close_pairs
 from molscatter.molecules.shells import electron_counts, period
 
@@ -22,6 +23,13 @@ _SHELLS = {"core": (1, 0), "valence": (0, 1), "nuclear": (1, 1)}
 SHELL_CHANNELS = tuple(_SHELLS)
 _CORE_WIDTH = 0.13  # Å
 _VALENCE_WIDTH = 0.25  # Å, for hydrogen
+
+
+def check_channels(channels: Sequence[str], known: Sequence[str]) -> None:
+    """Refuse a name that is not among the known ones."""
+    for channel in channels:
+        if channel not in known:
+            raise unknown("channel", channel, known)
 
 
 def bond_sources(numbers: NDArray[np.int64], positions: Tensor) -> tuple[Tensor, Tensor]:
@@ -44,8 +52,9 @@ def shell_gaussians(numbers: NDArray[np.int64], channels: Sequence[str]) -> tupl
     """
     counts = electron_counts(numbers)
     core, valence = counts["core"], counts["valence"]
-    felt = numbers - 0.35 * (valence - 1) - core + 0.15 * core.clip(max=8)
-    widths = [_CORE_WIDTH + 0 * numbers, _VALENCE_WIDTH * period(numbers).clip(max=4) ** 2 / felt]
+    effective_charge = numbers - 0.35 * (valence - 1) - core + 0.15 * core.clip(max=8)
+    valence_widths = _VALENCE_WIDTH * period(numbers).clip(max=4) ** 2 / effective_charge
+    widths = [np.full(len(numbers), _CORE_WIDTH), valence_widths]
     shares = np.array([_SHELLS[channel] for channel in channels], float)
     weights = shares[..., None] * np.array([core, valence])
     return torch.from_numpy(weights), torch.from_numpy(np.clip(widths, _CORE_WIDTH, None))

@@ -11,11 +11,12 @@ from torch import Tensor
 from molscatter.density import KINDS, Density, density_of
 from molscatter.errors import MolscatterError
 from molscatter.features.batch import Batch
-from molscatter.features.integrals import Integrals, refuse_too_large
+from molscatter.features.frames import align, frame_axes
+from molscatter.features.integrals import Field, Integrals, refuse_too_large
 from molscatter.features.rasterizing import PLANES_AT_ONCE, rotated, sample_terms
 from molscatter.molecules.geometry import Structure
 from molscatter.scattering.convolution import Wavelets
-from molscatter.scattering.grid import Grid, align, box_of, principal_axes
+from molscatter.scattering.grid import Grid, box_of
 
 TAILS = 0.9  # Å by which the grids are wider than those for Gaussians
 
@@ -60,22 +61,22 @@ class DensityIntegrals(Integrals):
         assert isinstance(batch.density, Density)
         terms = torch.from_numpy(np.stack([batch.density.coefficients(c) for c in self.channels]))
         present = terms.any(dim=(1, 2))
-        terms = batch.cast(rotated(terms[present], principal_axes(batch.positions)))
+        terms = batch.cast(rotated(terms[present], frame_axes(batch.positions)))
         centres = align(batch.positions)
-        box = box_of((centres[None] + TAILS) / self.voxel, 1.0)
-        source = self._grid(box, self.sigma, 1.0, terms)
-        refuse_too_large(source, len(terms), PLANES_AT_ONCE)
+        box = box_of((centres[None] + TAILS) / self.voxel, step=1.0)
+        source = self._grid(box, width=self.sigma, order=1, like=terms)  # it is convolved too
+        refuse_too_large(source, channels=len(terms), planes=PLANES_AT_ONCE)
         nodes = zip(source.nodes, batch.cast(centres).T, strict=True)
         offsets = [points * self.voxel - x[:, None] for points, x in nodes]
-        volume = sample_terms(terms, offsets, self.sigma * self.voxel) * self.voxel**3
+        volume = sample_terms(terms, offsets, blur=self.sigma * self.voxel) * self.voxel**3
         volume = volume.permute(0, 3, 2, 1).contiguous()[None]
 
         def moduli(scale: float, max_degree: int, grid: Grid) -> Iterator[Tensor]:
-            (wavelets,) = Wavelets.chain(source, [grid], [scale], max_degree)
+            (wavelets,) = Wavelets.chain(source, [grid], scales=[scale], max_degree=max_degree)
             modes = wavelets.reduce(volume)
             return (wavelets.modulus(modes, l) for l in range(max_degree + 1))
 
-        found = self._cascade(source.integrals(volume.abs(), self.powers), moduli, box)[0]
+        found = self._coefficients(Field(volume.abs(), source), moduli, box)[0]
         features = found.new_zeros(len(present), found.shape[1])
         features[present.to(batch.device)] = found
         return features.view(1, -1)

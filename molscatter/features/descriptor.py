@@ -49,6 +49,8 @@ class Descriptor(Settings, ABC):
     """Whether the labels' channels, scales and l sort the features into meaningful groups."""
     features_are_norms: ClassVar[bool] = True
     """Whether a feature is the q-th power of a norm, and not a product of signed fields."""
+    needs_flat_molecules: ClassVar[bool] = False
+    """Whether `check` refuses a molecule that is bent out of its plane."""
     atoms_per_batch: ClassVar[dict[str, int]] = {"cpu": 600, "cuda": 600}
     """By device type: what keeps a CPU in its cache, and what fits in `GPU_BYTES`."""
     molecules_per_write: ClassVar[int] = 500
@@ -71,6 +73,9 @@ class Descriptor(Settings, ABC):
 
     def check(self, structure: Structure) -> None:
         """Raise `MolscatterError` for a molecule that these features cannot describe."""
+
+    def check_gradient(self, structure: Structure) -> None:
+        """Raise `MolscatterError` for a geometry at which the features have no sound gradient."""
 
     def regressor_settings(self, model: str) -> dict[str, float]:
         """The parameters that suit these features. A model ignores those that it lacks."""
@@ -119,8 +124,9 @@ class Descriptor(Settings, ABC):
         return self.for_elements(description["elements"]).with_origin(description.get("origin", ""))
 
     def species(self, numbers: NDArray[np.int64]) -> NDArray[np.intp]:
-        """Each atom's place in `elements`."""
-        if missing := set(numbers.tolist()).difference(self.elements):
+        """Each atom's index in `elements`."""
+        missing = set(numbers.tolist()).difference(self.elements)
+        if missing:
             raise MolscatterError(
                 f"these features have no channel for {', '.join(symbols(sorted(missing)))}, "
                 f"only for {', '.join(symbols(self.elements))}"
@@ -148,10 +154,12 @@ class OnGrids(Descriptor):
 
 
 def symbols(numbers: Iterable[int]) -> list[str]:
+    """The elements' symbols."""
     from ase.data import chemical_symbols  # only for text: computing needs no ASE
 
     return [chemical_symbols[number] for number in numbers]
 
 
 def label_table(rows: Sequence[tuple]) -> Labels:
+    """The columns of rows that each have a value for every one of `LABEL_COLUMNS`."""
     return dict(zip(LABEL_COLUMNS, map(np.array, zip(*rows, strict=True)), strict=True))

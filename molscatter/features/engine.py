@@ -1,6 +1,6 @@
 """Runs a descriptor over many molecules, in batches that suit the device."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,8 +24,15 @@ def compute_features(
     device: torch.device | None = None,
     dtype: type[np.floating] = np.float32,
 ) -> NDArray[Any]:
-    """(molecules, features). The structures must have passed `check_geometry`."""
-    return map_batches(descriptor.compute, structures, descriptor, device, dtype)
+    """The features of molecules that have passed `check_all`, (molecules, features).
+
+    Args:
+        descriptor: Which features.
+        structures: The molecules.
+        device: By default, `best_device()`.
+        dtype: Of the result. The work is in float32.
+    """
+    return map_batches(descriptor.compute, structures, descriptor, device=device, dtype=dtype)
 
 
 def map_batches(
@@ -35,7 +42,15 @@ def map_batches(
     device: torch.device | None = None,
     dtype: type[np.floating] | None = None,
 ) -> NDArray[Any]:
-    """The rows that `function` gives for each molecule, in batches sized for the descriptor."""
+    """The rows that `function` gives for each molecule, without gradients, on all the cores.
+
+    Args:
+        function: From a batch to (molecules, ...).
+        structures: The molecules, in the order of the result.
+        descriptor: It sizes the batches. One that exhausts a GPU's memory is halved.
+        device: By default, `best_device()`.
+        dtype: Of the result; by default, the function's.
+    """
     device = device or best_device()
 
     def compute(rows: NDArray[np.intp]) -> NDArray[Any]:
@@ -50,9 +65,12 @@ def map_batches(
     sizes = np.array([len(structure.numbers) for structure in structures], int)
     order = np.argsort(-sizes, kind="stable")  # like sizes together, so that padding is small
     groups = [order[s] for s in chunks(sizes[order], descriptor.batch_atoms(device))]
-    across = across_processes if descriptor.holds_the_gil else across_threads
-    across = across_streams if device.type == "cuda" else across
-    blocks: Iterator[NDArray[Any]] = across(compute, groups, device)
+    if device.type == "cuda":
+        blocks = across_streams(compute, groups, device)
+    elif descriptor.holds_the_gil:
+        blocks = across_processes(compute, groups, device)
+    else:
+        blocks = across_threads(compute, groups, device)
     results = np.empty(0)
     for rows, block in zip(groups, blocks, strict=True):
         if not results.size:

@@ -14,6 +14,7 @@ from molscatter.scattering.wavelets import amplitude, gaussian_monomials, harmon
 def moduli_of_gaussians(
     centres: Tensor,
     weights: Tensor,
+    *,
     sigma: float,
     scale: float,
     max_degree: int,
@@ -21,9 +22,18 @@ def moduli_of_gaussians(
 ) -> Iterator[Tensor]:
     """U_0 to U_max_degree of a sum of Gaussians, in closed form. Scale 0 gives the density.
 
-    `centres` is (batch, sources, 3) and `weights` is (batch, channels, sources). `nodes` are a
-    grid's. Each wavelet field is a sum, over sources and powers of z, of a line along z times an
-    xy plane.
+    Each wavelet field is a sum, over sources and powers of z, of a line along z times an xy plane.
+
+    Args:
+        centres: (batch, sources, 3). All lengths are in one unit.
+        weights: (batch, channels, sources).
+        sigma: The Gaussians' width.
+        scale: The wavelets' width.
+        max_degree: The highest l.
+        nodes: For x, y and z, (batch, nodes).
+
+    Yields:
+        For each l, (batch, channels, z, y, x).
     """
     width = hypot(scale, sigma)
     x, y, z = (
@@ -37,9 +47,8 @@ def moduli_of_gaussians(
         z_powers, coefficients, counts = _plane_table(l)
         gain = amplitude(l) * (scale / width) ** l
         in_y = ((coefficients * gain).to(y) @ y[: l + 1].flatten(1)).unflatten(2, y.shape[1:])
-        planes = torch.einsum("tansy,ansx->ntsyx", in_y, x[: l + 1]).reshape(
-            batch, -1, shape[3] * shape[4]
-        )
+        planes = torch.einsum("tansy,ansx->ntsyx", in_y, x[: l + 1])
+        planes = planes.reshape(batch, -1, shape[3] * shape[4])
         sizes = [count * sources for count in counts]
         yield modulus_of_products(lines[:, z_powers].flatten(1, 2).mT, planes, sizes).view(shape)
 

@@ -7,21 +7,24 @@ from molscatter.scattering.fused import Array, compiled
 
 
 @compiled
-def fields_by_kind(angular: Array, radial: Array, kinds: NDArray[np.int64], gains: Array) -> Array:
-    """Σ over each atom's neighbours of one kind of angular × radial, times the gains."""
+def fields_by_element(
+    angular: Array, radial: Array, species: NDArray[np.int64], gains: Array
+) -> Array:
+    """Σ over each atom's neighbours of one element of angular × radial, times the gains."""
     atoms, harmonics, neighbours = angular.shape
     count, scales = gains.shape[1] // radial.shape[2], radial.shape[2]
     result = np.empty((atoms, harmonics, count * scales), np.float32)
     sums, own = np.empty((count * scales, 16), np.float32), np.zeros(16, np.float32)
     for atom in range(atoms):
         for first in range(0, harmonics, 16):  # a fixed length lets the loop below be unrolled
-            size, sums[:] = min(16, harmonics - first), 0
+            size = min(16, harmonics - first)
+            sums[:] = 0
             for other in range(neighbours):
                 if radial[atom, other, scales - 1] == 0:
                     continue
                 for lm in range(size):
                     own[lm] = angular[atom, first + lm, other]
-                start = np.uint64(kinds[atom, other] * scales)
+                start = np.uint64(species[atom, other] * scales)
                 for scale in range(scales):
                     weight, row = radial[atom, other, scale], start + np.uint64(scale)
                     for lm in range(16):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from molscatter.features.batch import Batch
-from molscatter.features.invariants import fields_by_kind
+from molscatter.features.invariants import fields_by_element
 from molscatter.scattering.wavelets import evaluate_harmonics
 
 
@@ -28,7 +28,7 @@ class NeighbourList:
     owners: Tensor
     """(atoms,), each atom's molecule."""
     species: Tensor
-    """(atoms,), each atom's place among the elements."""
+    """(atoms,), each atom's index among the elements."""
     neighbours: Tensor
     """(atoms, neighbours), indices of atoms."""
     angular: Tensor
@@ -48,6 +48,16 @@ class NeighbourList:
         L: int,
         cutoff: float,
     ) -> "NeighbourList":
+        """The list of a batch's atoms.
+
+        Args:
+            batch: The molecules.
+            species: Each atom's index among the elements, (atoms,).
+            elements: How many there are.
+            scales: The wavelets' widths, Å.
+            L: The highest degree l.
+            cutoff: Å. The wavelets are tapered to zero here.
+        """
         rank = np.argsort(species, kind="stable")
         pairs = np.argsort(rank)[batch.pairs(cutoff)]
         centre, other = np.concatenate([pairs, pairs[:, ::-1]]).T
@@ -56,10 +66,12 @@ class NeighbourList:
         table = np.repeat(np.arange(len(rank))[:, None], present.shape[1], axis=1)
         table[present] = other[np.argsort(centre, kind="stable")]
 
-        neighbours, positions = torch.from_numpy(table), batch.positions[torch.from_numpy(rank)]
+        neighbours = torch.from_numpy(table)
+        positions = batch.positions[torch.from_numpy(rank)]
         ends = positions.index_select(0, neighbours.flatten()).view(*table.shape, 3)
         offsets = batch.cast(ends - positions[:, None])
-        squares, widths = offsets.square().sum(2, keepdim=True), offsets.new_tensor(scales)
+        squares = offsets.square().sum(2, keepdim=True)
+        widths = offsets.new_tensor(scales)
         taper = (1 - (squares / cutoff**2) ** 3).square()
         taper = taper * batch.cast(torch.from_numpy(present))[..., None]
         degrees = offsets.new_tensor([l for l in range(L + 1) for _ in range(2 * l + 1)])
@@ -94,4 +106,5 @@ class NeighbourList:
     def element_fields(self, fuse: bool = False) -> Tensor:
         """The fields of one channel for each element, in which each of its atoms weighs 1."""
         gains = self.gains.repeat(1, len(self.counts))
-        return fields_by_kind(self.angular, self.radial, self.species[self.neighbours], gains, fuse)
+        species = self.species[self.neighbours]
+        return fields_by_element(self.angular, self.radial, species, gains=gains, fuse=fuse)

@@ -12,6 +12,7 @@ from torch import Tensor
 from molscatter.density import MAX_DEGREE, TERMS, WIDTHS, Density
 from molscatter.errors import MolscatterError
 from molscatter.scattering.caching import cached_table
+from molscatter.scattering.precision import full_precision
 from molscatter.scattering.wavelets import evaluate_harmonics, gaussian_monomials, harmonics
 
 BLUR = 0.75  # in grid steps; a point charge then sums to within 1e-4 of itself, wherever it lies
@@ -21,8 +22,8 @@ MAX_POINTS = 2e8
 PLANES_AT_ONCE = 512
 
 HARMONICS = (MAX_DEGREE + 1) ** 2
-SLOTS = torch.tensor([place * HARMONICS + l * (l + 1) + m for place, l, m in TERMS.tolist()])
-"""Each term's place in a flat table of widths by lm."""
+SLOTS = torch.tensor([index * HARMONICS + l * (l + 1) + m for index, l, m in TERMS.tolist()])
+"""Each term's index in a flat table of widths by lm."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Lattice:
 
     @classmethod
     def around(cls, density: Density, spacing: float) -> "Lattice":
+        """With steps of `spacing` Å, and wide enough for all but `SPILL` of the electrons."""
         check_spacing(spacing)
         low, high = density.positions.min(0), density.positions.max(0)
         spherical = density.coefficients("total")[:, : len(WIDTHS)].sum(0)
@@ -47,10 +49,12 @@ class Lattice:
                 f"a spacing of {spacing:g} Å needs {prod(steps + 1):.2g} points; "
                 f"the limit is {MAX_POINTS:g}, so choose a wider one"
             )
-        return cls((low + high - steps * spacing) / 2, spacing, tuple(int(n) + 1 for n in steps))
+        origin = (low + high - steps * spacing) / 2
+        return cls(origin=origin, spacing=spacing, shape=tuple(int(n) + 1 for n in steps))
 
     @property
     def nodes(self) -> list[NDArray[np.float64]]:
+        """The coordinates along x, y and z."""
         return [
             x + self.spacing * np.arange(n) for x, n in zip(self.origin, self.shape, strict=True)
         ]
@@ -65,6 +69,7 @@ class Lattice:
 
 
 def check_spacing(spacing: float) -> None:
+    """Refuse a grid step, in Å, that is out of range."""
     if not 0 < spacing <= 1:
         raise MolscatterError(f"the grid's spacing must be above 0 and up to 1 Å, not {spacing}")
 
@@ -72,12 +77,22 @@ def check_spacing(spacing: float) -> None:
 def rasterize(
     density: Density, kind: str = "total", spacing: float = 0.1
 ) -> tuple[NDArray[np.float32], Lattice]:
-    """Electrons per Å³, blurred by a Gaussian of 0.75 steps, and the points where they lie."""
+    """A density on a grid that holds all its electrons, blurred by a Gaussian of 0.75 steps.
+
+    Args:
+        density: From `load_densities`, or from a density model.
+        kind: total, valence, deformation, spin or promolecular.
+        spacing: The grid's step, Å.
+
+    Returns:
+        Electrons per Å³ as (x, y, z), and the points where they lie.
+    """
     lattice = Lattice.around(density, spacing)
     coefficients = torch.tensor(density.coefficients(kind), dtype=torch.float32)
     return lattice.sample(density.positions, coefficients).numpy(), lattice
 
 
+@full_precision()
 def sample_terms(coefficients: Tensor, offsets: list[Tensor], blur: float) -> Tensor:
     """Terms (..., atoms, terms), blurred, on a product grid: (..., x, y, z).
 
@@ -85,7 +100,8 @@ def sample_terms(coefficients: Tensor, offsets: list[Tensor], blur: float) -> Te
     and power of z adds an xy plane times a line along z, so the sum is one matrix product.
     """
     *lead, atoms, _ = coefficients.shape
-    shape, narrow = [o.shape[1] for o in offsets], coefficients.new_tensor(WIDTHS)
+    shape = [o.shape[1] for o in offsets]
+    narrow = coefficients.new_tensor(WIDTHS)
     wide = (narrow**2 + blur**2).sqrt()
     gains = (narrow / wide)[TERMS[:, 0]] ** narrow.new_tensor(TERMS[:, 1])
     polynomials = _by_width(coefficients.reshape(-1, atoms, len(TERMS)) * gains)

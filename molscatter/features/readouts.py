@@ -20,7 +20,7 @@ from molscatter.scattering.reductions import by_degree
 MAX_ELEMENTS = 16  # for the summed features, which then take 0.4 MB a molecule
 MANY_ATOMS = 400  # in a batch; for fewer, loading Numba would cost more than it saves
 
-# Places in `scales`. Nearby scales would add many products, and little else.
+# Indices into `scales`. Nearby scales would add many products, and little else.
 _PAIR_SCALES = [1, 3, 5]
 _TRIPLE_SCALES = [2, 4, 6]
 _MODULUS_SCALE = 3
@@ -37,16 +37,19 @@ class Readouts(Descriptor):
     - order 2: an atom's modulus U_l times the smoothed U_l' of each element's other atoms.
 
     The kernel and the network take each atom's fields instead, and learn their own products.
+
+    Attributes:
+        scales: The wavelets' widths, Å.
+        L: The highest degree l.
+        cutoff: Å. The wavelets are tapered to zero here.
     """
 
     kind = "Readouts"
 
     elements: tuple[int, ...] = (1, 6, 7, 8, 9, 16, 17)
     scales: tuple[float, ...] = tuple(round(0.35 * 2 ** (k / 3), 3) for k in range(10))
-    """Å."""
     L: int = 3
     cutoff: float = 5.0
-    """Å. The wavelets are tapered to zero here."""
 
     atoms_per_batch: ClassVar = {"cpu": 600, "cuda": 50_000}
     default_model: ClassVar = None
@@ -65,15 +68,20 @@ class Readouts(Descriptor):
         return {"scaling": 0.0}  # the features come in the sizes that suit them
 
     def neighbour_list(self, batch: Batch) -> NeighbourList:
-        species = self.species(batch.numbers)
+        """The wavelets of each atom at its neighbours."""
         return NeighbourList.of(
-            batch, species, len(self.elements), self.scales, self.L, self.cutoff
+            batch,
+            species=self.species(batch.numbers),
+            elements=len(self.elements),
+            scales=self.scales,
+            L=self.L,
+            cutoff=self.cutoff,
         )
 
     def read(self, batch: Batch) -> tuple[NeighbourList, Tensor]:
-        """With each atom's fields."""
-        around = self.neighbour_list(batch)
-        return around, around.element_fields()
+        """The neighbour list, and each atom's fields, (atoms, lm, elements × scales)."""
+        neighbours = self.neighbour_list(batch)
+        return neighbours, neighbours.element_fields()
 
     def field_labels(self) -> list[tuple[str, float]]:
         """The element and scale of each of `NeighbourList.element_fields`."""
@@ -85,16 +93,17 @@ class Readouts(Descriptor):
             raise MolscatterError(
                 f"{elements} elements make too many summed read-outs; use --model kernel or neural"
             )
-        around, fuse = self.neighbour_list(batch), len(batch.numbers) >= MANY_ATOMS
-        fields = around.element_fields(fuse)
-        chosen = fields @ fields.new_tensor(self._choice)
+        neighbours = self.neighbour_list(batch)
+        fuse = len(batch.numbers) >= MANY_ATOMS
+        fields = neighbours.element_fields(fuse)
+        chosen = fields @ fields.new_tensor(self._selection)
         plain, coarse, merged = chosen.tensor_split([elements * len(_PAIR_SCALES), -1], dim=2)
         triples = _outer(coarse[:, 0], scalar_products(coarse, fuse))
 
         blocks = by_degree(merged[..., 0].square())
         moduli = (torch.stack([block.sum(1) for block in blocks], 1) + 1e-6).sqrt() - 1e-3
-        by_element = _outer(torch.eye(elements).to(moduli)[around.species], moduli)
-        smoothed = around.radial[..., _OUTER_SCALES].mT @ around.gather(by_element)
+        by_element = _outer(torch.eye(elements).to(moduli)[neighbours.species], moduli)
+        smoothed = neighbours.radial[..., _OUTER_SCALES].mT @ neighbours.gather(by_element)
 
         # The factors bring the kinds to the sizes at which ridge regression weighs them best.
         kinds = (
@@ -103,25 +112,27 @@ class Readouts(Descriptor):
             triples,
             _outer(smoothed, moduli / 10),
         )
-        slots, count = around.owners * elements + around.species, around.molecules * elements
+        slots = neighbours.owners * elements + neighbours.species
+        count = neighbours.molecules * elements
         sums = [rows.new_zeros(count, rows.shape[1]).index_add_(0, slots, rows) for rows in kinds]
-        return torch.cat(sums, dim=1).view(around.molecules, -1)
+        return torch.cat(sums, dim=1).view(neighbours.molecules, -1)
 
     @cached_property
-    def _choice(self) -> np.ndarray:
-        """It takes the element fields to those of the pairs, of the triples, and of order 2."""
+    def _selection(self) -> np.ndarray:
+        """The matrix from the element fields to those of the pairs, the triples and order 2."""
         valence = (electron_counts(np.array(self.elements))["valence"] - 4) / 2
-        merged, scales = np.column_stack([1 + 0 * valence, valence]), np.eye(len(self.scales))
+        merged = np.column_stack([np.ones_like(valence), valence])
+        scales = np.eye(len(self.scales))
         channels = np.eye(len(valence)), merged, merged[:, :1]
-        places = _PAIR_SCALES, _TRIPLE_SCALES, [_MODULUS_SCALE]
-        blocks = [np.kron(c, scales[:, p]) for c, p in zip(channels, places, strict=True)]
+        indices = _PAIR_SCALES, _TRIPLE_SCALES, [_MODULUS_SCALE]
+        blocks = [np.kron(c, scales[:, p]) for c, p in zip(channels, indices, strict=True)]
         return np.hstack(blocks)
 
     def labels(self) -> Labels:
         names, degrees = symbols(self.elements), range(self.L + 1)
 
-        def fields(channels: list[str], places: list[int]) -> list[tuple[str, float]]:
-            return [(channel, self.scales[place]) for channel in channels for place in places]
+        def fields(channels: list[str], indices: list[int]) -> list[tuple[str, float]]:
+            return [(channel, self.scales[index]) for channel in channels for index in indices]
 
         def products(factors: list[tuple[str, float]]) -> list[tuple]:
             pairs = list(combinations_with_replacement(factors, 2))

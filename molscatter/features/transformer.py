@@ -20,10 +20,21 @@ from molscatter.scattering.devices import computing_on
 class Scattering(TransformerMixin, BaseEstimator):
     """Solid-harmonic scattering features of molecules, one row for each.
 
-    `J`, `L`, `powers` (the exponents q), `max_order` and `channels` override the preset's. Fitting
-    is optional: it sets a preset's element channels, which otherwise are H, C, N, O, F, S and Cl,
-    to the elements of the data, and a Coulomb matrix's size to its largest molecule's. `device` is
-    a torch device; by default the GPU, if there is one.
+    Fitting is optional. It sets a preset's element channels, which otherwise are H, C, N, O, F, S
+    and Cl, to the elements of the data, and a Coulomb matrix's size to its largest molecule's.
+    `J`, `L`, `powers`, `max_order` and `channels` are the preset's unless given.
+
+    Args:
+        preset: The descriptor's name.
+        J: The number of octaves above the finest scale.
+        L: The highest degree l.
+        powers: The exponents q of the integrals.
+        max_order: The most wavelets in a path.
+        channels: The densities to scatter, such as `["valence", "core"]`.
+        engine: `"torch"`, or `"kymatio"` for the slow reference.
+        device: `"cpu"`, `"cuda"` or `"cuda:N"`. By default, a GPU if torch can compute on one.
+        n_jobs: How many cores to use, or -1 for all. With it, the presets that sum over grids
+            fork the process, which is faster than threads. By default nothing forks.
     """
 
     def __init__(
@@ -50,24 +61,30 @@ class Scattering(TransformerMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Iterable[Structure], y: Any = None) -> Self:
-        check_all(structures := list(X))
+        """Note the elements and the largest size among `X`, a list of `ase.Atoms`."""
+        structures = list(X)
+        check_all(structures)
         self.elements_ = {int(number) for s in structures for number in s.numbers}
         self.atoms_ = max((len(s.numbers) for s in structures), default=0)
         return self
 
     def transform(self, X: Iterable[Structure]) -> NDArray[np.float64]:
-        check_all(structures := list(X), self._descriptor().check)
+        """The features of `X`, a list of `ase.Atoms` in Å, as (molecules, features)."""
+        structures = list(X)
+        descriptor = self._descriptor()
+        check_all(structures, descriptor.check)
         if not structures:
             return np.empty((0, len(self.labels()["l"])))
         # In float32, scikit-learn's solvers would fail on features this collinear.
         with computing_on(self.device, n_jobs=self.n_jobs):
-            return compute_features(self._descriptor(), structures, dtype=np.float64)
+            return compute_features(descriptor, structures, dtype=np.float64)
 
     def labels(self) -> Labels:
         """Each feature's centre element, channel, order, scales (Å), l and q, as columns."""
         return self._descriptor().labels()
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """Each feature's `labels` as one line of text."""
         labels = self.labels()
         names = [
             " ".join(
@@ -80,20 +97,22 @@ class Scattering(TransformerMixin, BaseEstimator):
         return np.array(names, dtype=object)
 
     def _descriptor(self) -> Descriptor:
-        preset, changes = find_preset(self.preset), {}
+        preset = find_preset(self.preset)
+        settings = {field.name for field in fields(preset)}
+        changes: dict[str, Any] = {}
         for name in ("J", "L", "powers", "max_order", "channels"):
-            if (value := getattr(self, name)) is not None:
-                if name not in {field.name for field in fields(preset)}:
-                    raise MolscatterError(
-                        f"the preset {self.preset!r} has no {name}; try preset='kymatio-qm7'"
-                    )
-                changes[name] = tuple(value) if isinstance(value, Iterable) else value
+            value = getattr(self, name)
+            if value is None:
+                continue
+            if name not in settings:
+                raise MolscatterError(
+                    f"the preset {self.preset!r} has no {name}; try preset='kymatio-qm7'"
+                )
+            changes[name] = tuple(value) if isinstance(value, Iterable) else value
         descriptor = with_engine(replace(preset, **changes), self.engine)
-        return (
-            descriptor.for_data(self.elements_, self.atoms_)
-            if hasattr(self, "atoms_")
-            else descriptor
-        )
+        if hasattr(self, "atoms_"):
+            return descriptor.for_data(self.elements_, self.atoms_)
+        return descriptor
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -31,7 +31,7 @@ class Affine(NamedTuple):
     def adjoint(self) -> "Affine":
         """Without the bias."""
         zeros = self.bias.new_zeros(self.kernel.shape[1])
-        return Affine(self.pointwise.T, self.kernel.T, zeros, self.modes)
+        return self._replace(pointwise=self.pointwise.T, kernel=self.kernel.T, bias=zeros)
 
     def norm(self) -> Tensor:
         """Of W + K in L². It acts as W outside the span of the φ, and as one matrix within."""
@@ -43,8 +43,11 @@ class Affine(NamedTuple):
         return self._replace(pointwise=factor * self.pointwise, kernel=factor * self.kernel)
 
     def project(self, v: Tensor) -> Tensor:
+        """The inner products ⟨v, φ_j⟩, (batch, channels × rank)."""
         grid, channels = v.shape[2:], self.pointwise.shape[1]
-        fits = len(grid) == len(self.modes) and all(map(int.__ge__, grid, self.modes))
+        fits = len(grid) == len(self.modes) and all(
+            size >= modes for size, modes in zip(grid, self.modes, strict=True)
+        )
         if not fits or v.shape[1] != channels:
             raise MolscatterError(
                 f"expected (batch, {channels}, *grid) with a grid of at least {self.modes}, "
@@ -55,6 +58,7 @@ class Affine(NamedTuple):
         return v.flatten(1)
 
     def expand(self, coefficients: Tensor, like: Tensor) -> Tensor:
+        """The function with those coefficients, on the grid of `like`."""
         v = coefficients.unflatten(1, (-1, *self.modes))
         for modes, size in zip(self.modes, like.shape[2:], strict=True):
             v = v.movedim(2, -1) @ _cosines(modes, size, v)
@@ -73,10 +77,13 @@ class Weights(nn.Module):
         self.bias = nn.Parameter(torch.zeros(outputs * rank))
 
     def forward(self) -> Affine:
-        return Affine(self.pointwise, self.kernel, self.bias, self.modes)
+        return Affine(
+            pointwise=self.pointwise, kernel=self.kernel, bias=self.bias, modes=self.modes
+        )
 
 
 def mix(matrix: Tensor, v: Tensor) -> Tensor:
+    """Applies (outputs, inputs) to the channels of v at each point."""
     return torch.einsum("oi,bi...->bo...", matrix, v)
 
 

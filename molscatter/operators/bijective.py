@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from molscatter.operators.affine import Weights
 from molscatter.operators.contraction import fixed_point, shrinkage
+from molscatter.scattering.precision import full_precision
 
 Operator = Callable[[Tensor], Tensor]
 
@@ -18,16 +19,25 @@ class Residual(nn.Module, ABC):
     def change(self) -> Operator:
         """K, at the present weights."""
 
+    @full_precision()
     def forward(self, v: Tensor) -> Tensor:
         return v + self.change()(v)
 
+    @full_precision()
     def inverse(self, y: Tensor) -> Tensor:
+        """The v that gives y, (batch, channels, *grid), to round-off."""
         change = self.change()
         return fixed_point(lambda v: y - change(v), y)
 
 
 class ContractiveLayer(Residual):
-    """K(v) = A₂ tanh(A₁v), where each A is Wv + Kv + b and their norms multiply to under 1."""
+    """K(v) = A₂ tanh(A₁v), where each A is Wv + Kv + b and their norms multiply to under 1.
+
+    Args:
+        channels: The channels of v and of the result.
+        hidden: The channels under the tanh.
+        modes: How many cosines K keeps along each axis of the grid.
+    """
 
     def __init__(self, channels: int, hidden: int, modes: tuple[int, ...]) -> None:
         super().__init__()
@@ -43,6 +53,11 @@ class MonotoneLayer(Residual):
     """K(v) = T* tanh(Tv + b), the gradient of a convex functional, whatever the size of T.
 
     So I + K is strongly monotone, and a damped iteration inverts it.
+
+    Args:
+        channels: The channels of v and of the result.
+        hidden: The channels under the tanh.
+        modes: How many cosines K keeps along each axis of the grid.
     """
 
     def __init__(self, channels: int, hidden: int, modes: tuple[int, ...]) -> None:
@@ -53,7 +68,9 @@ class MonotoneLayer(Residual):
         affine = self.weights()
         return lambda v: affine.adjoint()(affine(v).tanh())
 
+    @full_precision()
     def inverse(self, y: Tensor) -> Tensor:
         # The derivative of I + K is symmetric, with a spectrum between 1 and 1 + ‖T‖².
-        change, damping = self.change(), 2 / (2 + self.weights().norm().item() ** 2)
+        change = self.change()
+        damping = 2 / (2 + self.weights().norm().item() ** 2)
         return fixed_point(lambda v: v + damping * (y - v - change(v)), y, rate=1 - damping)

@@ -16,9 +16,11 @@ def shrinkage(bound: Tensor) -> Tensor:
 
 def fixed_point(step: Callable[[Tensor], Tensor], start: Tensor, rate: float = RATE) -> Tensor:
     """Banach's iteration, for as many steps as `rate` needs to reach round-off, or until it has."""
-    precision, v = torch.finfo(start.dtype).eps, start
+    precision = torch.finfo(start.dtype).eps
+    v = start
     for _ in range(ceil(log(precision * (1 - rate)) / log(max(rate, 0.1)))):
-        v, before = step(v), v
+        before = v
+        v = step(v)
         if (v - before).abs().sum() <= precision * v.abs().sum() / 4:
             break
     return v

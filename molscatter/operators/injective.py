@@ -7,6 +7,7 @@ from torch.nn.functional import leaky_relu
 from molscatter.errors import MolscatterError
 from molscatter.operators.affine import Affine, Weights, mix, spectral_norm
 from molscatter.operators.contraction import fixed_point, shrinkage
+from molscatter.scattering.precision import full_precision
 
 
 class InjectiveAffine(nn.Module):
@@ -22,9 +23,11 @@ class InjectiveAffine(nn.Module):
         self.weights = Weights(inputs, outputs, modes)
         self.log_gains = nn.Parameter(torch.zeros(inputs))
 
+    @full_precision()
     def forward(self, v: Tensor) -> Tensor:
         return self._affine()(mix(self.log_gains.exp().diag(), v))
 
+    @full_precision()
     def inverse(self, y: Tensor) -> Tensor:
         affine = self._affine()
         back = affine.pointwise.T
@@ -40,18 +43,31 @@ class InjectiveAffine(nn.Module):
 
 
 class InjectiveLayer(nn.Module):
-    """σ(Wv + Kv + b), with an injective linear part and the bijective leaky ReLU."""
+    """σ(Wv + Kv + b), with an injective linear part and the bijective leaky ReLU.
 
-    def __init__(self, inputs: int, outputs: int, modes: tuple[int, ...], slope: float = 0.3):
+    Args:
+        inputs: The channels of v.
+        outputs: The channels of the result, at least `inputs`.
+        modes: How many cosines K keeps along each axis of the grid.
+        slope: Of σ below zero.
+    """
+
+    def __init__(
+        self, inputs: int, outputs: int, modes: tuple[int, ...], slope: float = 0.3
+    ) -> None:
         super().__init__()
         if not slope > 0:
             raise MolscatterError("the slope must be above 0; for ReLU, use InjectiveReLULayer")
-        self.affine, self.slope = InjectiveAffine(inputs, outputs, modes), slope
+        self.affine = InjectiveAffine(inputs, outputs, modes)
+        self.slope = slope
 
+    @full_precision()
     def forward(self, v: Tensor) -> Tensor:
         return leaky_relu(self.affine(v), self.slope)
 
+    @full_precision()
     def inverse(self, y: Tensor) -> Tensor:
+        """The v, (batch, inputs, *grid), that gives y."""
         return self.affine.inverse(leaky_relu(y, 1 / self.slope))
 
 
@@ -60,6 +76,11 @@ class InjectiveReLULayer(nn.Module):
 
     Wherever one channel of a pair is cut off, the other is not. So the active channels determine
     Tv + b at every point, which is the directed-spanning-set condition.
+
+    Args:
+        inputs: The channels of v.
+        outputs: The channels of the result, even and at least twice `inputs`.
+        modes: How many cosines K keeps along each axis of the grid.
     """
 
     def __init__(self, inputs: int, outputs: int, modes: tuple[int, ...]) -> None:
@@ -69,10 +90,13 @@ class InjectiveReLULayer(nn.Module):
         self.affine = InjectiveAffine(inputs, outputs // 2, modes)
         self.log_mirror = nn.Parameter(torch.zeros(outputs // 2))
 
+    @full_precision()
     def forward(self, v: Tensor) -> Tensor:
         inner = self.affine(v)
         return torch.cat([inner, -mix(self.log_mirror.exp().diag(), inner)], 1).relu()
 
+    @full_precision()
     def inverse(self, y: Tensor) -> Tensor:
+        """The v, (batch, inputs, *grid), that gives y."""
         positive, negative = y.chunk(2, 1)
         return self.affine.inverse(positive - mix((-self.log_mirror).exp().diag(), negative))

@@ -12,7 +12,7 @@ from molscatter.scattering.grid import Axis, Grid, rule, stacked
 from molscatter.scattering.reductions import modulus
 from molscatter.scattering.wavelets import amplitude, gaussian_monomials, harmonics
 
-TOLERANCE = 2e-3  # for the modes that a molecule's filters drop; the integrals feel its square
+TOLERANCE = 2e-3  # for the modes that the filters on a `Grid` drop; the integrals feel its square
 SLAB = 120_000  # values of a field that are computed together, so that they stay in the cache
 
 
@@ -35,19 +35,25 @@ class Wavelets:
         cls, source: Grid, targets: Sequence[Grid], scales: Sequence[float], max_degree: int
     ) -> Iterator["Wavelets"]:
         """For rising scales. Each one after the first reduces the modes of the one before."""
-        paths: list[list[Any]] = [[None] * len(axes) for axes in source.axes]
+        keys: list[list[Any]] = [[None] * len(axes) for axes in source.axes]
         for target, scale in zip(targets, scales, strict=True):
-            paths = [
-                [_Path(*ends, scale, max_degree) for ends in zip(*axes, strict=True)]
-                for axes in zip(source.axes, paths, target.axes, strict=True)
+            keys = [
+                [
+                    _AxisFilter(
+                        source=start, finer=finer, target=end, scale=scale, max_degree=max_degree
+                    )
+                    for start, finer, end in zip(*axes, strict=True)
+                ]
+                for axes in zip(source.axes, keys, target.axes, strict=True)
             ]
-            reducers = [stacked(lambda p: _factors(p).reducer, own, source.like) for own in paths]
-            filters = [stacked(lambda p: _factors(p).filters, own, source.like) for own in paths]
+            reducers = [stacked(lambda p: _factors(p).reducer, own, source.like) for own in keys]
+            filters = [stacked(lambda p: _factors(p).filters, own, source.like) for own in keys]
             yield cls(reducers, [matrices.unbind(1) for matrices in filters])
 
     def reduce(self, volume: Tensor) -> Tensor:
         """(batch, channels, z, y, x) -> the same axes, in modes."""
-        (batch, channels, _, ny, nx), (x, y, z) = volume.shape, self.reducers
+        batch, channels, _, ny, nx = volume.shape
+        x, y, z = self.reducers
         modes = volume.reshape(batch, channels, -1, ny * nx)
         modes = (modes if z is None else z[:, None] @ modes).view(batch, -1, nx)
         modes = (modes if x is None else torch.bmm(modes, x.mT)).unflatten(1, (-1, ny))
@@ -82,7 +88,7 @@ class Wavelets:
         rows = modes.view(count, -1, nx).mT
         filtered = [torch.bmm(f, rows).view(count, -1, ny).mT for f in fx[: l + 1]]
         # An odd width keeps a slab's rows from sharing their places in the cache.
-        width = SLAB // (count * depth * height) | 1 if modes.is_cpu else fx[0].shape[1]
+        width = (SLAB // (count * depth * height)) | 1 if modes.is_cpu else fx[0].shape[1]
         slabs = [
             modulus(fields(along_x)).view(batch, channels, depth, height, -1)
             for along_x in zip(*(f.split(width * nz, 2) for f in filtered), strict=True)
@@ -97,9 +103,11 @@ def factorise(filters: Tensor, tolerance: float) -> tuple[Tensor, Tensor]:
     return reducer, filters @ reducer.T
 
 
-class _Path(NamedTuple):
+class _AxisFilter(NamedTuple):
+    """One axis of one scale's wavelets. It starts from the modes of the `finer` scale, if any."""
+
     source: Axis
-    finer: "_Path | None"
+    finer: "_AxisFilter | None"
     target: Axis
     scale: float
     max_degree: int
@@ -113,13 +121,16 @@ class _Factors(NamedTuple):
 
 
 @cached_table
-def _factors(path: _Path) -> _Factors:
-    (nodes, weights), targets = rule(path.source), rule(path.target)[0]
-    filters = gaussian_monomials(targets[:, None] - nodes, path.scale, path.max_degree) * weights
+def _factors(key: _AxisFilter) -> _Factors:
+    nodes, weights = rule(key.source)
+    targets = rule(key.target)[0]
+    filters = gaussian_monomials(targets[:, None] - nodes, key.scale, key.max_degree) * weights
     # The faint tails count under a square root, so errors are weighed against the fields' sizes.
-    before, after = path.source.envelope() ** 0.5, path.target.envelope()[:, None] ** 0.35
-    inputs = _factors(path.finer).expansion if path.finer else before.diag()
+    before, after = key.source.envelope() ** 0.5, key.target.envelope()[:, None] ** 0.35
+    inputs = _factors(key.finer).expansion if key.finer else before.diag()
     reducer, filters = factorise(filters @ inputs / after, TOLERANCE)
     return _Factors(
-        reducer if path.finer else reducer / before, filters * after, inputs @ reducer.T
+        reducer=reducer if key.finer else reducer / before,
+        filters=filters * after,
+        expansion=inputs @ reducer.T,
     )

@@ -1,21 +1,31 @@
 """Sums that a CPU does several times faster in one loop than as torch's general products."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
 Array = NDArray[np.float32]
 
-POWERS = (0.5, 1.0, 2.0, 3.0)
 CHUNK = 512  # columns; a tile's sums then stay in the first cache
-NEGLIGIBLE = np.float32(1e-11)
+NEGLIGIBLE = np.float32(1e-11)  # a left factor below this is skipped
 
-compiled = njit(nogil=True, fastmath=True, cache=True, error_model="numpy")
+
+def compiled(function: Callable[..., Array]) -> Any:
+    """Compile with Numba on first use, and keep the machine code on disk if a folder allows it."""
+    jit = partial(njit, nogil=True, fastmath=True, error_model="numpy")
+    try:
+        return jit(cache=True)(function)
+    except RuntimeError:  # neither the package's folder nor the user's cache is writable
+        return jit(cache=False)(function)
 
 
 @compiled
 def power_sums(values: Array, weights: Array) -> Array:
-    """Σ weights × values^q for each row of values and each q of `POWERS`."""
+    """Σ weights × values^q for each row of values and each q of 0.5, 1, 2 and 3."""
     result = np.zeros((len(values), 4))
     for row in range(len(values)):
         for start in range(0, len(weights), 8 * CHUNK):
@@ -42,7 +52,8 @@ def modulus_of_products(left: Array, right: Array, sizes: NDArray[np.int64]) -> 
     result = np.empty((rows, columns), np.float32)
     field, total = np.zeros(4 * CHUNK, np.float32), np.zeros(4 * CHUNK, np.float32)
     factors, used = np.zeros((terms + 2, 4), np.float32), np.zeros(terms + 2, np.int64)
-    step = -(-columns // (32 * -(-columns // CHUNK))) * 32  # equal chunks, of whole vectors
+    chunks = (columns + CHUNK - 1) // CHUNK
+    step = 32 * ((columns + 32 * chunks - 1) // (32 * chunks))  # equal chunks, of whole vectors
     for start in range(0, columns, step):
         count = min(step, columns - start)
         for top in range(0, rows, 4):
@@ -55,7 +66,8 @@ def modulus_of_products(left: Array, right: Array, sizes: NDArray[np.int64]) -> 
                     for r in range(height):
                         factors[n, r] = left[top + r, term]
                         largest = max(largest, abs(factors[n, r]))
-                    n += int(largest > NEGLIGIBLE)
+                    if largest > NEGLIGIBLE:
+                        n += 1
                 first += size
                 factors[n : n + 2] = 0
                 for k in range(0, n, 3):

@@ -1,4 +1,4 @@
-"""Quadrature grids that fit a molecule: along its own axes, and coarser where fields die out."""
+"""Quadrature grids: fine inside the box that holds a signal's sources, and coarser outside."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -14,13 +14,13 @@ from torch.nn.functional import pad
 from molscatter.scattering.caching import cached_table
 from molscatter.scattering.reductions import power_sums
 
-# In widths τ of the field to be integrated, counted from the outermost atom along an axis:
-REACH = 6.0  # where the grid ends
+# In widths τ of the field to be integrated, counted from the edge of the box along an axis:
+REACH = 6.0  # where the grid ends; a Gaussian has fallen to 2e-8
 KNEE = 3.0  # where the spacing has doubled
 BEND = 0.8  # the length over which its excess grows by e
 
 Box = list[list[float]]
-"""For each axis and molecule, how far the outermost atom lies from the centre."""
+"""For each axis and each signal of a batch, how far the box's edge lies from its centre."""
 
 K = TypeVar("K", bound=Hashable)
 
@@ -66,15 +66,16 @@ def rule(axis: Axis | Pixels) -> Tensor:
 
 @dataclass(frozen=True)
 class Grid:
-    """A product grid for each molecule of a batch. Fields on it are (batch, channels, z, y, x)."""
+    """A product grid for each signal of a batch. Fields on it are (batch, channels, z, y, x)."""
 
     axes: list[list[Axis]]
-    """For x, y and z, each molecule's."""
+    """For x, y and z, each signal's."""
     like: Tensor
     """Gives the device and the precision."""
 
     @classmethod
     def around(cls, box: Box, width: float, spacing: float, like: Tensor) -> "Grid":
+        """For fields as smooth as a Gaussian of `width`, with steps of `spacing` widths."""
         return cls([[Axis(edge, width, spacing) for edge in edges] for edges in box], like)
 
     @cached_property
@@ -84,10 +85,12 @@ class Grid:
 
     @property
     def nodes(self) -> list[Tensor]:
+        """For x, y and z, (batch, nodes)."""
         return [table[:, 0] for table in self.rules]
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """(z, y, x), with padding."""
         return tuple(table.shape[2] for table in reversed(self.rules))
 
     @cached_property
@@ -105,15 +108,20 @@ def stacked(table_of: Callable[[K], Tensor], keys: Sequence[K], like: Tensor) ->
     """Each key's table, padded with zeros to one shape."""
     if len(keys) == 1:
         return table_of(keys[0]).to(like)[None]
-    places = {key: place for place, key in enumerate(dict.fromkeys(keys))}
-    tables = [table_of(key) for key in places]
+    indices = {key: index for index, key in enumerate(dict.fromkeys(keys))}
+    tables = [table_of(key) for key in indices]
     shape = np.max([table.shape for table in tables], axis=0)
     padded = [pad(t, [n for gap in (shape - t.shape)[::-1] for n in (0, gap)]) for t in tables]
-    return torch.stack(padded).to(like)[[places[key] for key in keys]]
+    return torch.stack(padded).to(like)[[indices[key] for key in keys]]
 
 
 def box_of(centres: Tensor, step: float) -> Box:
-    """For aligned (batch, sources, axes) centres. Rounding lets molecules share their tables."""
+    """The box around sources that are centred on zero.
+
+    Args:
+        centres: (batch, sources, axes).
+        step: Edges are rounded to a multiple of it, so that signals of like size share tables.
+    """
     return ((centres.detach().amax(dim=1) / step).round() * step).T.tolist()
 
 

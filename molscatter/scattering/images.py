@@ -10,14 +10,27 @@ from molscatter.scattering.morlets import POWERS, paths, scatter_plane
 from molscatter.scattering.signals import map_signals
 
 PIXELS_AT_ONCE = {"cpu": 1 << 14, "cuda": 1 << 21}
-SPACING = 0.45
+SPACING = 0.45  # in wavelet widths; the tests hold the sums within 3e-3 of those over all pixels
 
 
 class MorletScattering2D(nn.Module):
     """Invariants to rotation, reflection and translation of images that are zero outside.
 
-    Images (..., *shape) give (..., len(paths), 2): Σ_pixels U and Σ_pixels U², at the scales
-    sigma_0 × 2^(j/Q) pixels, j = 0..J × Q, with L orientations. `paths` labels the rows.
+    Images (..., *shape) give (..., len(paths), 2): Σ_pixels U and Σ_pixels U², where U is the
+    Morlet wavelet modulus along a path (Hirn, Mallat and Poilvert 2017). It computes on the input's
+    device, in float64 if that is the input's type and otherwise in float32.
+
+    Args:
+        J: The number of octaves above the finest scale.
+        shape: An image's height and width.
+        L: The number of orientations.
+        Q: The number of scales to an octave.
+        sigma_0: The finest scale, in pixels.
+        max_order: 1 or 2.
+
+    Attributes:
+        paths: For each row of the result, its `order`, `scale` and `scale2` in pixels, and `turn`,
+            the angle between its two wavelets in steps of π / L.
     """
 
     def __init__(
@@ -40,9 +53,20 @@ class MorletScattering2D(nn.Module):
         self.paths = paths(self.scales, L, max_order)
 
     def forward(self, images: Tensor) -> Tensor:
+        """Images (..., *shape) to coefficients (..., len(paths), 2)."""
         result = len(self.paths), len(POWERS)
-        return map_signals(self._scatter, images, self.shape, result, PIXELS_AT_ONCE)
+        return map_signals(
+            self._scatter, images, shape=self.shape, result=result, points_at_once=PIXELS_AT_ONCE
+        )
 
     def _scatter(self, images: Tensor) -> Tensor:
-        axes, edges = [Pixels(n) for n in self.shape[::-1]], [n / 2 for n in self.shape[::-1]]
-        return scatter_plane(images, axes, edges, self.scales, self.L, self.max_order, SPACING)
+        height, width = self.shape
+        return scatter_plane(
+            images,
+            source=[Pixels(width), Pixels(height)],
+            edges=[width / 2, height / 2],
+            scales=self.scales,
+            orientations=self.L,
+            max_order=self.max_order,
+            spacing=SPACING,
+        )

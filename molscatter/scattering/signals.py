@@ -7,11 +7,14 @@ import torch
 from torch import Tensor
 
 from molscatter.errors import MolscatterError
+from molscatter.scattering.precision import full_precision
 
 
+@full_precision()
 def map_signals(
     transform: Callable[[Tensor], Tensor],
     signals: Tensor,
+    *,
     shape: tuple[int, ...],
     result: tuple[int, ...],
     points_at_once: Mapping[str, int],

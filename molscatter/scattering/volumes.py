@@ -1,7 +1,6 @@
 """Solid-harmonic scattering of any periodic volumes, with Kymatio's arguments and result."""
 
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Iterator, Sequence
 from math import pi, sqrt
 
 import torch
@@ -9,10 +8,12 @@ from torch import Tensor, nn
 
 from molscatter.errors import MolscatterError
 from molscatter.scattering.caching import cached_table
+from molscatter.scattering.cascade import Cascade
 from molscatter.scattering.convolution import Wavelets, factorise
 from molscatter.scattering.cores import across_threads
 from molscatter.scattering.reductions import power_sums
 from molscatter.scattering.signals import map_signals
+from molscatter.scattering.wavelets import Harmonic, HarmonicPath, harmonic_paths
 
 TOLERANCE = {torch.float32: 1e-5, torch.float64: 1e-12}  # for the modes that the filters drop
 VOXELS_AT_ONCE = {"cpu": 1 << 17, "cuda": 1 << 26}
@@ -21,9 +22,22 @@ VOXELS_AT_ONCE = {"cpu": 1 << 17, "cuda": 1 << 26}
 class HarmonicScattering3D(nn.Module):
     """Σ_voxels (U_l volume)^q at the scales sigma_0 × 2^j, j = 0..J, and their second order.
 
-    Volumes (..., *shape) give (..., paths, L + 1, len(integral_powers)). The paths are each j,
-    then each pair j₁ < j₂. Without `rotation_covariant`, U takes only the wavelet with m = −l.
-    It computes on the input's device, and in its precision if that is double.
+    U_l x = √Σ_m (x ∗ ψ_lm)² is the solid-harmonic wavelet modulus of Eickenberg, Exarchakis, Hirn,
+    Mallat and Thiry (2018). Volumes (..., *shape) give (..., paths, L + 1, len(integral_powers)).
+    The paths are each j, then each pair j₁ < j₂. It computes on the input's device, in float64 if
+    that is the input's type and otherwise in float32.
+
+    Args:
+        J: The number of octaves above the finest scale.
+        shape: A volume's three sizes. It is periodic.
+        L: The highest degree l.
+        sigma_0: The finest scale, in voxels.
+        max_order: 1 or 2.
+        rotation_covariant: If false, U takes only the wavelet with m = −l, as in Kymatio.
+        method: Only `"integral"`. This, `points` and `backend` are here for Kymatio's callers.
+        points: Only `None`.
+        integral_powers: The exponents q.
+        backend: Only `"torch"`.
     """
 
     def __init__(
@@ -55,34 +69,43 @@ class HarmonicScattering3D(nn.Module):
         self.integral_powers = [float(q) for q in integral_powers]
 
     def forward(self, volumes: Tensor) -> Tensor:
-        paths = self.J + 1 + (self.max_order - 1) * self.J * (self.J + 1) // 2
-        result = paths, self.L + 1, len(self.integral_powers)
-        return map_signals(self._scatter, volumes, self.shape, result, VOXELS_AT_ONCE)
+        """Volumes (..., *shape) to coefficients (..., paths, L + 1, len(integral_powers))."""
+        paths = harmonic_paths(self.J + 1, self.L, self.max_order)
+        result = len(paths) // (self.L + 1), self.L + 1, len(self.integral_powers)
+        return map_signals(
+            self._scatter, volumes, shape=self.shape, result=result, points_at_once=VOXELS_AT_ONCE
+        )
 
     def scattering(self, volumes: Tensor) -> Tensor:
+        """Kymatio's name for calling the module."""
         return self(volumes)
 
     def _scatter(self, volumes: Tensor) -> Tensor:
         banks = [self._bank(self.sigma_0 * 2**j, volumes) for j in range(self.J + 1)]
-        volumes, ones = volumes[None], volumes.new_ones(1, volumes[0].numel())
+        modes = [bank.reduce(volumes[None]) for bank in banks]
+        ones = volumes.new_ones(1, volumes[0].numel())
 
-        def sums(field: Tensor) -> Tensor:
+        def propagate(field: Tensor, path: HarmonicPath) -> Iterator[tuple[Harmonic, Tensor]]:
+            last = path[-1]
+            for j in range(last.j + 1, len(banks)):
+                yield Harmonic(j, last.l), self._modulus(banks[j], banks[j].reduce(field), last.l)
+
+        def average(field: Tensor) -> Tensor:
             return power_sums(field.flatten(2), ones, self.integral_powers)[0]
 
-        def paths_from(start: tuple[int, int]) -> Tensor:
-            j, l = start
-            with torch.set_grad_enabled(needs_gradient):  # each thread has its own setting
-                field = self._modulus(banks[j], modes[j], l)
-                coarser = banks[j + 1 :] if self.max_order == 2 else []
-                twice = [sums(self._modulus(outer, outer.reduce(field), l)) for outer in coarser]
-                return torch.stack([sums(field), *twice], 1)
+        cascade = Cascade(propagate=propagate, average=average, max_order=self.max_order)
 
-        modes, needs_gradient = [bank.reduce(volumes) for bank in banks], torch.is_grad_enabled()
-        degrees = range(self.L, -1, -1)  # the longest jobs first
-        starts = list(product(range(len(banks)), degrees))
-        found = dict(zip(starts, across_threads(paths_from, starts, volumes.device), strict=True))
-        paths = [torch.stack([found[j, l] for l in degrees[::-1]], 2) for j in range(len(banks))]
-        return torch.cat([own[:, :1] for own in paths] + [own[:, 1:] for own in paths], 1)
+        def branch(first: Harmonic) -> dict[HarmonicPath, Tensor]:
+            field = self._modulus(banks[first.j], modes[first.j], first.l)
+            return cascade(field, path=(first,))
+
+        # The longest jobs come first.
+        firsts = [Harmonic(j, l) for j in range(len(banks)) for l in range(self.L, -1, -1)]
+        found: dict[HarmonicPath, Tensor] = {}
+        for coefficients in across_threads(branch, firsts, volumes.device):
+            found |= coefficients
+        ordered = [found[path] for path in harmonic_paths(len(banks), self.L, self.max_order)]
+        return torch.stack(ordered, dim=1).unflatten(1, (-1, self.L + 1))
 
     def _modulus(self, bank: Wavelets, modes: Tensor, l: int) -> Tensor:
         if self.rotation_covariant or not l:

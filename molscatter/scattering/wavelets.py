@@ -1,4 +1,4 @@
-"""Solid-harmonic wavelets: the one definition that every descriptor uses.
+"""Solid-harmonic wavelets: the one definition that every 3D transform uses.
 
 At scale s, the wavelet of degree l and order m is P_lm(x/s) G_s(x), where G_s is the normalised
 Gaussian and P_lm a real solid harmonic with Kymatio's normalisation. By Hobson's theorem, its
@@ -6,8 +6,9 @@ convolution with a Gaussian of width σ is (s/τ)^l P_lm(x/τ) G_τ(x), with τ�
 """
 
 from collections import defaultdict
-from itertools import product
+from itertools import combinations, product
 from math import comb, factorial, pi, prod, sqrt
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,6 +17,26 @@ from molscatter.scattering.caching import cached_table
 
 Polynomial = dict[tuple[int, int, int], float]
 """The coefficient of x^a y^b z^c, keyed by (a, b, c)."""
+
+
+class Harmonic(NamedTuple):
+    """The wavelets of the j-th scale and of degree l, whose orders m share one modulus."""
+
+    j: int
+    l: int
+
+
+HarmonicPath = tuple[Harmonic, ...]
+
+
+def harmonic_paths(scales: int, max_degree: int, max_order: int) -> list[HarmonicPath]:
+    """The paths of rising scales and one degree, from order 1, as Kymatio orders them."""
+    return [
+        tuple(Harmonic(j, l) for j in rising)
+        for order in range(1, max_order + 1)
+        for rising in combinations(range(scales), order)
+        for l in range(max_degree + 1)
+    ]
 
 
 @cached_table
@@ -51,11 +72,11 @@ def evaluate_harmonics(vectors: Tensor, max_degree: int) -> Tensor:
     monomials: dict[tuple[int, ...], Tensor] = {(0, 0, 0): torch.ones_like(axes[0])}
     for powers in exponents[1:]:  # each is an earlier one times x, y or z
         axis = next(axis for axis in range(3) if powers[axis])
-        lower = tuple(power - (place == axis) for place, power in enumerate(powers))
-        monomials[powers] = monomials[lower] * axes[axis]
-    return torch.tensordot(coefficients.to(vectors), torch.stack([*monomials.values()]), 1).movedim(
-        0, -1
-    )
+        lower = list(powers)
+        lower[axis] -= 1
+        monomials[powers] = monomials[tuple(lower)] * axes[axis]
+    values = torch.tensordot(coefficients.to(vectors), torch.stack([*monomials.values()]), dims=1)
+    return values.movedim(0, -1)
 
 
 @cached_table
@@ -71,7 +92,8 @@ def _harmonic(l: int, m: int) -> Polynomial:
     k = abs(m)
     norm = sqrt((2 if m else 1) * factorial(l + k) * factorial(l - k)) / (2**k * factorial(l))
     terms: Polynomial = defaultdict(float)
-    for t, v in product(range((l - k) // 2 + 1), range(m < 0, k + 1, 2)):
+    powers_of_y = range(1 if m < 0 else 0, k + 1, 2)  # the odd ones make the imaginary part
+    for t, v in product(range((l - k) // 2 + 1), powers_of_y):
         weight = (-1) ** (t + v // 2) * comb(l, t) * comb(l - t, k + t) * comb(k, v) / 4**t
         for u in range(t + 1):
             terms[2 * (t - u) + k - v, 2 * u + v, l - 2 * t - k] += norm * weight * comb(t, u)

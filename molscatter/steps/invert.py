@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from molscatter.errors import MolscatterError
+from molscatter.features.frames import align
 from molscatter.features.presets import find_preset
 from molscatter.models.arrays import Floats
 from molscatter.molecules.molecule import Molecule, naming
 from molscatter.molecules.shells import electron_counts
-from molscatter.scattering.grid import align
 from molscatter.scattering.wavelets import gaussian_monomials
 from molscatter.studies.inversion import recover_geometry, recover_volume
 from molscatter.studies.superposition import superposed
@@ -41,10 +41,13 @@ class InvertedDensity(NamedTuple):
 
 
 def check_size(molecule: Molecule, density: bool) -> None:
+    """Refuse a molecule whose geometry, or density, would take too long to recover."""
     with naming(molecule):
-        if (atoms := len(molecule.numbers)) > MAX_ATOMS:
+        atoms = len(molecule.numbers)
+        if atoms > MAX_ATOMS:
             raise MolscatterError(f"it has {atoms} atoms; inversion takes {MAX_ATOMS}")
-        if density and (voxels := np.prod(_voxels(molecule)[1])) > MAX_VOXELS:
+        voxels = np.prod(_voxels(molecule)[1])
+        if density and voxels > MAX_VOXELS:
             raise MolscatterError(f"it needs {voxels} voxels; inversion takes {MAX_VOXELS}")
 
 
@@ -52,7 +55,8 @@ def invert_geometry(
     molecule: Molecule, preset: str, displacement: float | None, attempts: int, seed: int
 ) -> Inverted:
     """From coordinates with normal noise of `displacement` Å, or with None from a random cloud."""
-    numbers, random = molecule.numbers, np.random.default_rng([seed, molecule.id])
+    numbers = molecule.numbers
+    random = np.random.default_rng([seed, molecule.id])
     descriptor = find_preset(preset).for_data(numbers, len(numbers))
     if not descriptor.has_gradient:
         raise MolscatterError(f"the preset {preset!r} has no gradient to descend; try 'readout'")
@@ -62,11 +66,16 @@ def invert_geometry(
     cloud = 0.5 * len(numbers) ** (1 / 3) * noise
     start = cloud if displacement is None else molecule.positions + displacement * noise
     found = recover_geometry(descriptor, molecule, start, attempts=attempts, seed=seed)
-    (before, far), (after, near) = (
-        superposed(numbers, x, molecule.positions) for x in (start, found.values)
+    before, start_rmsd = superposed(numbers, moving=start, fixed=molecule.positions)
+    after, rmsd = superposed(numbers, moving=found.values, fixed=molecule.positions)
+    return Inverted(
+        original=molecule,
+        start=replace(molecule, positions=before),
+        recovered=replace(molecule, positions=after),
+        start_rmsd=start_rmsd,
+        rmsd=rmsd,
+        mismatch=found.mismatch,
     )
-    placed = replace(molecule, positions=before), replace(molecule, positions=after)
-    return Inverted(molecule, *placed, far, near, found.mismatch)
 
 
 def invert_density(molecule: Molecule, seed: int) -> InvertedDensity:
@@ -83,11 +92,16 @@ def invert_density(molecule: Molecule, seed: int) -> InvertedDensity:
     ]
     best = min((_shifted(m, original) for m in mirrors), key=lambda m: np.abs(m - original).sum())
     error = float(np.abs(best - original).sum() / original.sum())
-    return InvertedDensity(original / VOXEL**3, best / VOXEL**3, error, found.mismatch)
+    return InvertedDensity(
+        original=original / VOXEL**3,
+        recovered=best / VOXEL**3,
+        error=error,
+        mismatch=found.mismatch,
+    )
 
 
 def _voxels(molecule: Molecule) -> tuple[torch.Tensor, list[int]]:
-    """The atoms' places, from the middle, and the shape of a box around them."""
+    """The atoms' positions in voxels, from the middle, and the shape of a box around them."""
     centres = align(torch.tensor(molecule.positions)) / VOXEL
     return centres, (2 * (centres.amax(dim=0).int() + 6)).tolist()
 

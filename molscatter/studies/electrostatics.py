@@ -10,23 +10,23 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from ase import units
 from scipy.special import erf
 
 from molscatter.errors import MolscatterError
 from molscatter.features.fields import moduli_of_gaussians
+from molscatter.features.frames import align
 from molscatter.features.integrals import refuse_too_large
 from molscatter.models.arrays import Floats
-from molscatter.molecules.units import KCAL_PER_EV
-from molscatter.scattering.grid import Grid, align, box_of
+from molscatter.scattering.grid import Grid, box_of
 from molscatter.scattering.wavelets import amplitude
 
 PER_OCTAVE = 3
 FINEST_PRECISION = 1e-6
-KCAL_PER_MOL = units.Hartree * units.Bohr * KCAL_PER_EV  # in one e²/Å
 
 
 class WaveletSum(NamedTuple):
+    """An energy, scale by scale."""
+
     scales: Floats
     """Å."""
     terms: Floats
@@ -34,6 +34,7 @@ class WaveletSum(NamedTuple):
 
     @property
     def energy(self) -> float:
+        """In e²/Å."""
         return float(self.terms.sum())
 
 
@@ -44,24 +45,32 @@ def closed_form(positions: Floats, charges: Floats, width: float) -> float:
 
 
 def wavelet_sum(positions: Floats, charges: Floats, width: float, precision: float) -> WaveletSum:
-    """The same energy from the engine's fields, to about that relative precision."""
+    """The energy of `closed_form`, from the wavelet moduli of the charges' density.
+
+    Args:
+        positions: (charges, 3), Å.
+        charges: (charges,), in units of e, of any sign.
+        width: Of each charge's Gaussian, Å.
+        precision: About the relative error to allow, from 1e-6 to 1.
+    """
     if not FINEST_PRECISION <= precision < 1 or not 0.01 <= width <= 100:
         raise MolscatterError(
             f"give a precision from {FINEST_PRECISION:g} to 1, and a width from 0.01 to 100"
         )
-    centres, weights = (
-        align(torch.tensor(positions))[None],
-        torch.tensor(charges).double()[None, None],
-    )
+    centres = align(torch.tensor(positions, dtype=torch.float64))[None]
+    weights = torch.tensor(charges, dtype=torch.float64)[None, None]
     # What is left out falls as s⁴ below the finest scale, and as 1/s³ above the coarsest.
     finest = width * precision**0.25
     coarsest = (2 * width + centres.norm(dim=2).max().item()) * precision ** (-1 / 3)
     scales = finest * 2 ** (np.arange(ceil(PER_OCTAVE * log2(coarsest / finest)) + 1) / PER_OCTAVE)
-    norms, box = [], box_of(centres, width / 2)
+    box = box_of(centres, step=width / 2)
+    norms = []
     for scale in scales:
-        grid = Grid.around(box, float(np.hypot(scale, width)), 0.4, centres)
-        refuse_too_large(grid, 1, len(charges))
-        *_, field = moduli_of_gaussians(centres, weights, width, scale, 1, grid.nodes)
+        grid = Grid.around(box, width=float(np.hypot(scale, width)), spacing=0.4, like=centres)
+        refuse_too_large(grid, channels=1, planes=len(charges))
+        *_, field = moduli_of_gaussians(
+            centres, weights, sigma=width, scale=scale, max_degree=1, nodes=grid.nodes
+        )
         norms.append(grid.integrals(field, [2.0]).item())
     terms = 4 * pi * log(2) / PER_OCTAVE * (scales / amplitude(1)) ** 2 * norms
     # From afar all charges are one point, whose terms fall as 1/s: the last takes their sum.

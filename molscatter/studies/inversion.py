@@ -12,6 +12,7 @@ from molscatter.features.batch import Batch
 from molscatter.features.descriptor import Descriptor
 from molscatter.models.arrays import Floats
 from molscatter.molecules.geometry import Structure
+from molscatter.scattering.precision import full_precision
 from molscatter.scattering.volumes import HarmonicScattering3D
 
 # Relative mismatches of the coefficients:
@@ -20,6 +21,7 @@ REACHED = 1e-4
 MATCHED = 1e-7  # a descent stops about here
 
 FIRST_STEPS, LAST_STEPS = 50, 3000
+BANDS = (3, 1.9, 0)  # each descent matches the scales from this many times the finest
 SHAKE = 0.25  # Å
 FAINT = 1e-3  # of the largest group; fainter ones would make the landscape rugged
 
@@ -34,22 +36,32 @@ class Recovered(NamedTuple):
 def recover_geometry(
     descriptor: Descriptor, original: Structure, start: Floats, attempts: int, seed: int = 0
 ) -> Recovered:
-    """It uses the original's elements and coefficients, and never its positions.
+    """Move atoms from `start`, (atoms, 3) in Å, until they have the original's coefficients.
 
+    The descent sees the original's elements and coefficients, and never its positions.
     Coarse scales have fewer local minima, so they are matched first. While the coefficients are not
     reached, further attempts shake the start, or the best geometry so far, and descend again.
     """
-    numbers, random = np.asarray(original.numbers, np.int64), np.random.default_rng(seed)
+    numbers = np.asarray(original.numbers, np.int64)
+    random = np.random.default_rng(seed)
 
     def features(positions: Tensor) -> Tensor:
-        batch = Batch(numbers, positions, [len(numbers)], torch.device("cpu"), torch.float64)
+        batch = Batch(
+            numbers=numbers,
+            positions=positions,
+            sizes=[len(numbers)],
+            device=torch.device("cpu"),
+            dtype=torch.float64,
+        )
         return descriptor.compute(batch)[0]
 
-    wanted, labels = features(torch.tensor(original.positions)), descriptor.labels()
+    wanted = features(torch.tensor(original.positions))
+    labels = descriptor.labels()
     sizes = _group_sizes(wanted, labels)
     scales = np.minimum(labels["scale"], np.where(labels["scale2"] > 0, labels["scale2"], np.inf))
     finest = scales.min(initial=scales.max(), where=scales > 0)
-    bands = [band for factor in (3, 1.9, 0) if (band := scales >= factor * finest).any()]
+    bands = [scales >= factor * finest for factor in BANDS]
+    bands = [band for band in bands if band.any()]
 
     def descend(positions: Tensor, band: NDArray[np.bool_], steps: int) -> float:
         weights = torch.from_numpy(band / band.sum()) / sizes.square()
@@ -58,7 +70,8 @@ def recover_geometry(
     best = Recovered(start, np.inf)
     for attempt in range(attempts):
         origin = best.values if attempt % 3 == 2 else start
-        positions = torch.tensor(origin + random.normal(0, SHAKE * (attempt > 1), start.shape))
+        shake = SHAKE if attempt > 1 else 0.0  # the first two differ only in their first band
+        positions = torch.tensor(origin + random.normal(0, shake, start.shape))
         for band in bands[attempt % 2 :] or bands:
             least = descend(positions, band, FIRST_STEPS)
         if least < PROMISING:
@@ -71,20 +84,24 @@ def recover_geometry(
 
 def recover_volume(original: NDArray[np.float32], steps: int = 100, seed: int = 0) -> Recovered:
     """A volume without negative values that has the original's coefficients, from a noisy blob."""
-    scattering = HarmonicScattering3D(2, original.shape, sigma_0=1.0, integral_powers=(1, 2, 3))
+    scattering = HarmonicScattering3D(
+        J=2, shape=original.shape, sigma_0=1.0, integral_powers=(1, 2, 3)
+    )
     wanted = scattering(torch.from_numpy(original))
     offsets = np.indices(original.shape).T - np.array(original.shape) / 2
     blob = np.exp(-np.square(offsets / original.shape * 7).sum(-1).T / 2)
     blob *= np.random.default_rng(seed).uniform(0.5, 1.5, blob.shape)
-    roots = torch.tensor(
-        np.sqrt(blob * original.sum() / blob.sum()), dtype=torch.float32
-    ).contiguous()
-    least = _descend(
-        lambda x: (scattering(x.square()) / wanted).log().square().mean(), roots, steps
-    )
+    blob *= original.sum() / blob.sum()
+    roots = torch.tensor(np.sqrt(blob), dtype=torch.float32).contiguous()
+
+    def loss(roots: Tensor) -> Tensor:
+        return (scattering(roots.square()) / wanted).log().square().mean()
+
+    least = _descend(loss, roots, steps=steps)
     return Recovered(roots.detach().square().double().numpy(), least)
 
 
+@full_precision()
 def _descend(loss: Callable[..., Tensor], values: Tensor, steps: int) -> float:
     """L-BFGS, in place. Returns the square root of the final loss."""
     optimizer = torch.optim.LBFGS(

@@ -4,16 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from molscatter.features.descriptor import Descriptor
 from molscatter.features.engine import compute_features
-from molscatter.features.planar import Planar
-from molscatter.features.readouts import Readouts
-from molscatter.features.reference.soap import Soap
 from molscatter.models.arrays import Floats
+from molscatter.molecules.geometry import principal_axes
 from molscatter.molecules.molecule import Molecule, naming
-from molscatter.scattering.grid import principal_axes
 
 SIZES = (1e-1, 3e-2, 1e-2, 3e-3, 1e-3)
 FREQUENCIES = (1.0, 10.0, 100.0)  # per Å
@@ -22,13 +18,14 @@ WAVELENGTH = 12.0  # Å
 
 def deformation(positions: Floats, random: np.random.Generator) -> Floats:
     """A smooth displacement τ of each atom, with ‖∇τ‖ ≤ 1: a strain, and a long wave."""
-    strain, (along, towards) = random.normal(size=(3, 3)), random.normal(size=(2, 3))
+    strain = random.normal(size=(3, 3))
+    along, towards = random.normal(size=(2, 3))
     strain = (strain + strain.T) / np.linalg.norm(strain + strain.T, 2)
-    centred, k = positions - positions.mean(0), 2 * np.pi / WAVELENGTH
+    centred = positions - positions.mean(0)
+    k = 2 * np.pi / WAVELENGTH
     phases = k * centred @ along / np.linalg.norm(along) + random.uniform(0, 2 * np.pi)
-    return (
-        centred @ strain + np.outer(np.sin(phases), towards) / (k * np.linalg.norm(towards))
-    ) / 2
+    wave = np.outer(np.sin(phases), towards) / (k * np.linalg.norm(towards))
+    return (centred @ strain + wave) / 2
 
 
 def ratios(descriptor: Descriptor, molecules: Sequence[Molecule], seed: int = 0) -> Floats:
@@ -38,12 +35,12 @@ def ratios(descriptor: Descriptor, molecules: Sequence[Molecule], seed: int = 0)
     """
     numbers = [molecule.numbers for molecule in molecules]
     descriptor = descriptor.for_data(np.concatenate(numbers), max(map(len, numbers)))
-    copies = _deformed(molecules, seed, isinstance(descriptor, Planar))
+    copies = _deformed(molecules, seed=seed, in_plane=descriptor.needs_flat_molecules)
     for molecule in copies:
         with naming(molecule):
             descriptor.check(molecule)
     values = compute_features(descriptor, copies, dtype=np.float64)
-    if not isinstance(descriptor, Readouts | Soap):  # which are products of signed fields
+    if descriptor.features_are_norms:
         values = np.abs(values) ** (1 / descriptor.labels()["q"])
     return _relative_changes(values)
 
@@ -63,7 +60,7 @@ def _deformed(molecules: Sequence[Molecule], seed: int, in_plane: bool = False) 
     random = np.random.default_rng(seed)
     moves = [deformation(molecule.positions, random) for molecule in molecules]
     if in_plane:
-        planes = [principal_axes(torch.tensor(m.positions))[:, :2].numpy() for m in molecules]
+        planes = [principal_axes(m.positions)[:, :2] for m in molecules]
         moves = [move @ plane @ plane.T for move, plane in zip(moves, planes, strict=True)]
     return [
         replace(molecule, positions=molecule.positions + size * move)

@@ -17,8 +17,10 @@ def superposed(numbers: NDArray[np.int64], moving: Floats, fixed: Floats) -> tup
     Matching and turning alternate, from the given order and from random orientations. The result
     is an upper bound on the least distance.
     """
-    moving, centre = moving - moving.mean(0), fixed.mean(0)
-    target, unlike = fixed - centre, 1e9 * (numbers[:, None] != numbers)
+    moving = moving - moving.mean(0)
+    centre = fixed.mean(0)
+    target = fixed - centre
+    unlike = np.where(numbers[:, None] == numbers, 0, np.inf)
 
     def turned(points: Floats) -> Floats:
         left, _, right = np.linalg.svd(points.T @ target)

@@ -1,3 +1,4 @@
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +12,9 @@ from sklearn.pipeline import make_pipeline
 
 from molscatter import MolscatterError, Scattering
 from molscatter.features.batch import Batch
-from molscatter.features.engine import map_batches
+from molscatter.features.engine import compute_features, map_batches
 from molscatter.features.integrals import Integrals
+from molscatter.features.presets import with_engine
 from tests.samples import displaced
 
 
@@ -76,15 +78,33 @@ def test_a_batch_is_halved_when_memory_runs_out():
     assert sizes.tolist() == [2, 12, 3, 5, 4]
 
 
-def test_processes_give_what_one_core_does():
+@pytest.mark.parametrize(("n_jobs", "forks"), [(None, 0), (2, 1)])
+def test_cores_give_what_one_does_and_fork_only_on_request(n_jobs, forks, monkeypatch):
     structures = [displaced(name, seed) for seed in range(6) for name in ("H2", "CH4", "H2O")]
-    scattering, cores = Scattering("kymatio-qm7", J=0), torch.get_num_threads()
-    alone = [scattering.transform([atoms])[0] for atoms in structures]
-    torch.set_num_threads(2)
-    try:
-        np.testing.assert_allclose(scattering.transform(structures), alone, rtol=1e-5)
-    finally:
-        torch.set_num_threads(cores)
+    alone = [Scattering("order-1", J=0).transform([atoms])[0] for atoms in structures]
+    calls, fork = [], os.fork
+    monkeypatch.setattr(os, "fork", lambda: calls.append(1) or fork())
+    monkeypatch.setattr("molscatter.scattering.cores._cores", lambda: 2)
+    found = Scattering("order-1", J=0, n_jobs=n_jobs, device="cpu").transform(structures)
+    np.testing.assert_allclose(found, alone, rtol=1e-5)
+    assert len(calls) == forks
+
+
+def test_a_padded_batch_takes_molecules_that_pass_alone(monkeypatch):
+    descriptor = Integrals(max_order=0)
+    long, wide = Atoms("C9", [[1.3 * k, 0, 0] for k in range(9)]), molecule("C6H6")
+    alone = torch.cat([descriptor.compute(Batch.of([atoms])) for atoms in (long, wide)])
+    grids = [descriptor._gaussians(Batch.of([atoms])).grid for atoms in (long, wide)]
+    most = 3 * max(np.prod(grid.shape) for grid in grids)
+    monkeypatch.setattr("molscatter.features.integrals.MAX_VALUES", most)
+    monkeypatch.setattr(Integrals, "atoms_per_batch", {"cpu": 100, "cuda": 100})  # as on a GPU
+    torch.testing.assert_close(descriptor.compute(Batch.of([long, wide])), alone)
+
+
+def test_kymatios_features_do_not_depend_on_the_batch():
+    descriptor = with_engine(Integrals(J=0, L=1, max_order=1, channels=("valence",)), "kymatio")
+    together = compute_features(descriptor, [molecule("H2"), molecule("CS2")])
+    np.testing.assert_array_equal(together[:1], compute_features(descriptor, [molecule("H2")]))
 
 
 @pytest.mark.parametrize(
@@ -93,6 +113,9 @@ def test_processes_give_what_one_core_does():
         ({"preset": "kymatio"}, Atoms("H"), "did you mean 'kymatio-qm7'"),
         ({"engine": "fft"}, Atoms("H"), "unknown engine"),
         ({"engine": "kymatio"}, Atoms("H"), "only whole-space integrals"),
+        ({"device": "tpu"}, Atoms("H"), "unknown device"),
+        ({"device": "cuda:99"}, Atoms("H"), "cannot compute on cuda:99"),
+        ({"n_jobs": 0}, Atoms("H"), "n_jobs"),
         ({"J": 2}, Atoms("H"), "has no J"),
         ({"preset": "kymatio-qm7", "powers": [0]}, Atoms("H"), "positive"),
         ({"preset": "scf"}, Atoms("H"), "no electron density"),
@@ -105,7 +128,7 @@ def test_processes_give_what_one_core_does():
         (
             {"preset": "kymatio-qm7"},
             Atoms("C3375", 4.0 * np.indices((15, 15, 15)).reshape(3, -1).T),
-            "grid",
+            "molecule 1: .* grid",
         ),
     ],
 )

@@ -1,5 +1,7 @@
 """One battery for every preset."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,15 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from molscatter import Scattering
+from molscatter import MolscatterError, Scattering
 from molscatter.features.batch import Batch
-from molscatter.features.density_integrals import DensityIntegrals
-from molscatter.features.planar import Planar
 from molscatter.features.presets import PRESETS, descriptor_from
 from tests.samples import displaced
 
 # Planar molecules and real densities have batteries of their own.
-GENERAL = [n for n, p in PRESETS.items() if not isinstance(p, Planar | DensityIntegrals)]
+GENERAL = [n for n, p in PRESETS.items() if not (p.needs_flat_molecules or p.density_source)]
 each_preset = pytest.mark.parametrize("preset", GENERAL)
 each_local = pytest.mark.parametrize("preset", [n for n in GENERAL if PRESETS[n].reach < np.inf])
 CPU = torch.device("cpu")
@@ -102,3 +102,35 @@ def test_gpu_agrees_with_cpu(preset):
     structures = [displaced(name, 0) for name in ("H2O", "C6H6", "CH3SH", "CH3CONH2")]
     cpu, gpu = (Scattering(preset, device=d).transform(structures) for d in ("cpu", "cuda"))
     assert_close(gpu, cpu, preset, 1e-4)
+
+
+@pytest.mark.parametrize("preset", [n for n in GENERAL if PRESETS[n].has_gradient])
+@pytest.mark.parametrize("size", [0.04, 0])
+def test_gradients_agree_with_finite_differences(preset, size):
+    """With no displacement, the two hydrogens tie for the outermost atom."""
+    descriptor, atoms = PRESETS[preset].for_elements([1, 6, 8]), displaced("H2CO", 7, size)
+    if "coulomb" in preset and not size:
+        with pytest.raises(MolscatterError, match="rows of its Coulomb matrix tie"):
+            descriptor.check_gradient(atoms)
+        return
+    descriptor.check_gradient(atoms)
+    batch, random = Batch.of([atoms], CPU, torch.float64), np.random.default_rng(0)
+    positions = batch.positions.requires_grad_()
+    features = descriptor.compute(batch)[0]
+    weights = torch.from_numpy(random.normal(size=len(features))) / (features.detach().abs() + 1e-3)
+    (gradient,) = torch.autograd.grad(features @ weights, positions)
+    step = torch.from_numpy(random.normal(0, 1e-6, positions.shape))
+    ahead, behind = (
+        descriptor.compute(replace(batch, positions=positions.detach() + move))[0] @ weights
+        for move in (step, -step)
+    )
+    assert (gradient * step).sum().item() == pytest.approx((ahead - behind).item() / 2, rel=1e-5)
+
+
+@pytest.mark.parametrize("preset", ["kymatio-qm7", "fourier"])
+def test_a_frame_that_swings_gives_no_gradient(preset):
+    for name in ("CH4", "NH3", "C6H6"):
+        with pytest.raises(MolscatterError, match="principal moments"):
+            PRESETS[preset].check_gradient(displaced(name, 0, 1e-3))
+    for name in ("CO2", "H2", "S"):  # turning about their axis moves no atom
+        PRESETS[preset].check_gradient(molecule(name))

@@ -87,9 +87,10 @@ def test_the_commands_print_tables_and_draw(cli, tmp_path):
     ase.io.write(tmp_path / "water.xyz", molecule("H2O"))
     (row,) = csv.DictReader(cli("invert", "water.xyz", "--out", "a.png").stdout.splitlines())
     assert float(row["rmsd"]) < 0.02 and (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
-    table = cli("stability", "water.xyz", "--preset", "fourier", "--out", "a.png").stdout
+    table = cli("stability", "water.xyz", "--preset", "fourier", "--out", "b.png").stdout
     assert "Fourier modulus at 100/Å" in table
     rows = csv.DictReader(cli("electrostatics", "water.xyz").stdout.splitlines())
     assert [abs(float(r["error"])) < float(r["precision"]) for r in rows] == [True] * 5
     (tmp_path / "mine.png").write_text("a photograph")
-    assert "not a picture of ours" in cli("invert", "water.xyz", "--out", "mine.png").stderr
+    assert "--force" in cli("invert", "water.xyz", "--out", "mine.png").stderr
+    assert (tmp_path / "mine.png").read_text() == "a photograph"

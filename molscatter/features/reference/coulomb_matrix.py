@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -15,8 +16,9 @@ from molscatter.features.batch import Batch
 from molscatter.features.descriptor import Descriptor, Labels, label_table
 from molscatter.molecules.geometry import Structure
 
-BOHR = 0.529177  # Å; the engine does not import ASE
+BOHR = 0.529177  # Å; stored features depend on this rounding
 MAX_SIZE = 100
+TIE = 1e-9  # the relative difference at which two norms count as equal
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,19 @@ class CoulombMatrix(Descriptor):
         return {"copies": self.shuffles + 1}
 
     def check(self, structure: Structure) -> None:
-        if (atoms := len(structure.numbers)) > self.size:
+        atoms = len(structure.numbers)
+        if atoms > self.size:
             raise MolscatterError(
                 f"it has {atoms} atoms, and these Coulomb matrices have {self.size} rows"
+            )
+
+    def check_gradient(self, structure: Structure) -> None:
+        matrix = _matrix(structure.numbers, torch.tensor(structure.positions))
+        norms = matrix.norm(dim=1).sort().values
+        if len(norms) > 2 and (norms.diff() < TIE * norms[1:]).any():
+            raise MolscatterError(
+                "two rows of its Coulomb matrix tie, so the sorted matrix has no derivative and "
+                "gives no forces; use a model of the preset 'readout'"
             )
 
     def labels(self) -> Labels:
@@ -67,21 +79,27 @@ class CoulombMatrix(Descriptor):
         )
 
     def compute(self, batch: Batch) -> Tensor:
-        noise = np.random.default_rng(0).normal(size=(self.shuffles + 1, self.size))
-        noise[0], (first, second), rows = 0, torch.tril_indices(self.size, self.size), []
+        noise = torch.from_numpy(
+            np.random.default_rng(0).normal(size=(self.shuffles + 1, self.size))
+        )
+        noise[0] = 0
+        first, second = torch.tril_indices(self.size, self.size)
+        rows = []
         for numbers, positions in batch.molecules():
-            charges, own = torch.from_numpy(numbers).double(), torch.eye(len(numbers))
-            distances = ((positions[:, None] - positions).square().sum(2) + own).sqrt() / BOHR
-            matrix = torch.outer(charges, charges) / distances * (1 - own) + own * charges**2.4 / 2
+            atoms = len(numbers)
+            matrix = _matrix(numbers, positions)
             norms, ranked = matrix.detach().norm(dim=1).sort(descending=True)
-            orders = ranked[
-                (norms + torch.from_numpy(noise[:, : len(own)])).argsort(
-                    descending=True, stable=True
-                )
-            ]
-            copies = pad(matrix[orders[:, :, None], orders[:, None]], (0, self.size - len(own)) * 2)
+            orders = ranked[(norms + noise[:, :atoms]).argsort(descending=True, stable=True)]
+            copies = pad(matrix[orders[:, :, None], orders[:, None]], (0, self.size - atoms) * 2)
             rows.append(copies[:, first, second].flatten())
         return batch.cast(torch.stack(rows))
+
+
+def _matrix(numbers: NDArray[np.integer], positions: Tensor) -> Tensor:
+    charges = torch.from_numpy(numbers).double()
+    diagonal = torch.eye(len(numbers))
+    distances = ((positions[:, None] - positions).square().sum(2) + diagonal).sqrt() / BOHR
+    return torch.outer(charges, charges) / distances * (1 - diagonal) + diagonal * charges**2.4 / 2
 
 
 COULOMB = CoulombMatrix()

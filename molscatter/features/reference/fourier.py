@@ -12,10 +12,10 @@ from molscatter.errors import MolscatterError
 from molscatter.features.batch import Batch
 from molscatter.features.channels import SHELL_CHANNELS, shell_gaussians
 from molscatter.features.descriptor import Descriptor, Labels, label_table
+from molscatter.features.frames import across_ties, align, check_frame
 from molscatter.features.planar import SPARSE_SETTINGS
 from molscatter.molecules.geometry import Structure
 from molscatter.scattering.caching import cached_table
-from molscatter.scattering.grid import align
 
 MAX_ATOMS = 500
 
@@ -42,14 +42,21 @@ class Fourier(Descriptor):
         return dict(SPARSE_SETTINGS) if model == "sparse" else {}
 
     def check(self, structure: Structure) -> None:
-        if (atoms := len(structure.numbers)) > MAX_ATOMS:
+        atoms = len(structure.numbers)
+        if atoms > MAX_ATOMS:
             raise MolscatterError(f"it has {atoms} atoms; Fourier features take {MAX_ATOMS}")
+
+    def check_gradient(self, structure: Structure) -> None:
+        check_frame(torch.tensor(structure.positions))
 
     def labels(self) -> Labels:
         rows = product(SHELL_CHANNELS, range(1, self.radii + 1), (1.0, 2.0))
         return label_table([("", name, 1, 1 / (k * self.step), 0.0, 0, q) for name, k, q in rows])
 
     def compute(self, batch: Batch) -> Tensor:
+        return across_ties(self._means, batch)
+
+    def _means(self, batch: Batch) -> Tensor:
         radii = batch.cast(torch.arange(1, self.radii + 1) * self.step)[:, None, None]
         rows = []
         for numbers, positions in batch.molecules():
