@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from molscatter.chem.methods import METHODS, chosen_method
 from molscatter.cli.options import DEFAULT_STORE, StoreOption
 
 
@@ -20,22 +21,33 @@ def generate(
         int, typer.Option(help="Thermally displaced geometries for each conformer.")
     ] = 0,
     temperature: Annotated[float, typer.Option(help="Of the displacements, in K.")] = 300.0,
-    relax: Annotated[bool, typer.Option("--relax", help="Relax each conformer with DFT.")] = False,
+    relax: Annotated[
+        bool, typer.Option("--relax", help="Relax each conformer by a label method.")
+    ] = False,
+    method: Annotated[
+        str | None, typer.Option(help=f"The method of --relax: {' or '.join(METHODS)}.")
+    ] = None,
     xc: Annotated[str | None, typer.Option(help="The functional of --relax [pbe0].")] = None,
     basis: Annotated[str | None, typer.Option(help="The basis of --relax [def2-svp].")] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="[default: one per core]")] = None,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Make molecules that the store does not have."""
-    from molscatter.chem.dft import Method
     from molscatter.chem.generation.space import Space
     from molscatter.errors import MolscatterError
     from molscatter.steps import generate as step
     from molscatter.storage.store import Store
 
-    if (xc or basis) and not relax:
-        raise MolscatterError("--xc and --basis set the method of --relax, which is not given")
-    method = Method(xc or Method.xc, basis or Method.basis) if relax else None
-    symbols = tuple(elements.split(","))
-    space = Space(symbols, min_heavy, max_heavy, seed, conformers, displaced, temperature)
-    print(step.generate(Store(store), space, count, method, workers))
+    if (method or xc or basis) and not relax:
+        raise MolscatterError("--method, --xc and --basis belong to --relax, which is not given")
+    chosen = chosen_method(method, xc=xc, basis=basis) if relax else None
+    space = Space(
+        elements=tuple(elements.split(",")),
+        min_heavy=min_heavy,
+        max_heavy=max_heavy,
+        seed=seed,
+        conformers=conformers,
+        displaced=displaced,
+        temperature=temperature,
+    )
+    print(step.generate(Store(store), space, count=count, method=chosen, workers=workers))

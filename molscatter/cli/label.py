@@ -9,8 +9,6 @@ from molscatter.errors import MolscatterError
 if TYPE_CHECKING:
     from molscatter.storage.store import Store
 
-FAILURES_SHOWN = 10
-
 
 def label(
     method: Annotated[
@@ -69,7 +67,7 @@ def label(
         memory=memory,
         seconds=seconds,
     )
-    for headline in step.headlines(opened, done.failures[:FAILURES_SHOWN]):
+    for headline in step.headlines(opened, done.failures[: step.FAILURES_NAMED]):
         say(f"failed: {headline}")
     print(done.summary(chosen))
     if done.failures and not len(opened.labelled(chosen)):

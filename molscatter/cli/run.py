@@ -10,6 +10,10 @@ def run(
     recipe: Annotated[
         Path | None, typer.Argument(metavar="[RECIPE.toml]", help="[default: a small built-in one]")
     ] = None,
+    device: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="cpu, cuda or cuda:N.  [default: a GPU that works]"),
+    ] = None,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Run the whole pipeline: molecules, labels, features, a model and its report."""
@@ -20,9 +24,13 @@ def run(
     loaded = load_recipe(recipe or BUILT_IN)
     server.connect()  # it starts while the rest is imported
 
-    from molscatter.flows.checks import check
+    from molscatter.flows.checks import check, check_schedule
     from molscatter.flows.pipeline import pipeline
+    from molscatter.scattering.devices import computing_on
 
-    check(loaded, Store(store))
-    server.wait_until_ready()
-    pipeline(loaded, store)
+    # Not the shared `DeviceOption`, which would import torch before the server is started.
+    with computing_on(device, n_jobs=-1):
+        check(loaded, Store(store))
+        check_schedule(loaded.schedule)
+        server.wait_until_ready()
+        pipeline(loaded, store)

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from molscatter.cli.options import DEFAULT_STORE, StoreOption
+from molscatter.cli.options import DEFAULT_STORE, DeviceOption, StoreOption
 
 
 def serve(
@@ -12,10 +12,11 @@ def serve(
         int | None,
         typer.Option(min=0, max=65535, help="Of the Prefect server.  [default: 4200, if free]"),
     ] = None,
+    device: DeviceOption = None,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Run a recipe on its schedule, until stopped."""
     from molscatter.flows.serving import serve
     from molscatter.storage.store import Store
 
-    serve(recipe, Store(store), port)
+    serve(recipe, Store(store), port=port, device=device)

@@ -13,7 +13,8 @@ from molscatter.storage.store import Store
 @contextmanager
 def held(store: Store, command: str, wait: bool) -> Iterator[None]:
     """A file lock goes with its process, however that ends; a limit in Prefect would stay taken."""
-    file, is_new = store.path / f".{command}.lock", not store.path.exists()
+    file = store.path / f".{command}.lock"
+    is_new = not store.path.exists()
     try:
         lock = FileLock(file).acquire(blocking=False)
     except Timeout:

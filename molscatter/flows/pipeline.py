@@ -8,17 +8,19 @@ from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 
 from molscatter.chem.generation.space import Space
-from molscatter.chem.readers import Units
-from molscatter.features.density_integrals import DensityIntegrals
+from molscatter.errors import MolscatterError
 from molscatter.features.presets import find_preset
 from molscatter.flows.labelling import label_molecules
 from molscatter.flows.locks import held
 from molscatter.flows.recipe import Active, Add, Generate, Recipe, Train
-from molscatter.flows.results import publish, tell, tell_labelling
+from molscatter.flows.results import publish, tell
+from molscatter.models.registry import MODELS
+from molscatter.output.progress import say
 from molscatter.steps import active
 from molscatter.steps.add import add
 from molscatter.steps.featurize import featurize
 from molscatter.steps.generate import count_generated, generate, generated_ids
+from molscatter.steps.label import FAILURES_NAMED, headlines
 from molscatter.steps.report import build_report
 from molscatter.steps.runs import describe_run, export_model
 from molscatter.steps.train import train
@@ -37,10 +39,10 @@ def carry_out(recipe: Recipe, path: Path, grow: bool = False) -> None:
     with held(store, "run", wait=True):
         if recipe.add:
             _add(store, recipe.add)
+        recipe = recipe.for_store(store)
         if recipe.generate:
-            _generate(store, recipe, recipe.generate, grow and not recipe.active)
-        if recipe.runs_dft:
-            _label(store, recipe, None if recipe.labels_everything else generated_ids(store))
+            _generate(store, recipe, recipe.generate, grow=grow and not recipe.active)
+        _label(store, recipe, _ids_to_label(store, recipe))
         if recipe.active and recipe.generate:
             runs = [_learn(store, recipe, recipe.active, recipe.generate.space)]
         else:
@@ -50,25 +52,57 @@ def carry_out(recipe: Recipe, path: Path, grow: bool = False) -> None:
 
 @task(name="add", cache_policy=NO_CACHE)
 def _add(store: Store, table: Add) -> None:
-    units = Units.declared(table.energy_unit, table.length_unit)
-    result = add(store, table.files, table.smiles, units, table.source)
+    result = add(
+        store=store,
+        paths=table.files,
+        smiles=table.smiles,
+        units=table.units,
+        source=table.source,
+        replace=table.replace,
+    )
+    conflicts = result.added.conflicts
+    if conflicts:
+        first = conflicts[0]
+        raise MolscatterError(
+            f"[add] met {len(conflicts)} changed values, such as {first.column} of "
+            f"{first.molecule}, and no model was trained on the old ones; "
+            "set replace = true under [add] to take the new ones"
+        )
+    replaced = f"; replaced {result.added.replaced} values" if result.added.replaced else ""
     skipped = f"; skipped {result.rejected} bad records" if result.rejected else ""
-    tell(f"added {result.added.molecules} molecules{skipped}")
+    tell(f"added {result.added.molecules} molecules{replaced}{skipped}")
 
 
 @task(name="generate", cache_policy=NO_CACHE)
 def _generate(store: Store, recipe: Recipe, table: Generate, grow: bool) -> None:
-    count, method = table.count, recipe.method if table.relax else None
+    count = table.count
+    method = recipe.method if table.relax else None
     if grow:  # to the next multiple, so that a killed run is completed before another is begun
         count *= count_generated(store, table.space, method) // count + 1
-    tell(str(generate(store, table.space, count, method, recipe.label.workers)))
+    tell(
+        str(generate(store, table.space, count=count, method=method, workers=recipe.label.workers))
+    )
+
+
+def _ids_to_label(store: Store, recipe: Recipe) -> ArrayLike | None:
+    """None stands for all."""
+    if recipe.labels_everything:
+        return None
+    if recipe.generate:
+        return generated_ids(store)
+    # Only a Δ base is computed, and only where there is a value to correct it to.
+    targets = [recipe.target(store, entry) for entry in recipe.train if entry.base_method]
+    return [id_ for target in targets for id_ in store.values(target)[0].tolist()]
 
 
 def _label(
     store: Store, recipe: Recipe, ids: ArrayLike | None, deadline: float | None = None
 ) -> None:
-    for variant in recipe.labellings:
-        tell_labelling(variant.method, label_molecules(store, variant, ids, deadline))
+    for needed in recipe.needed:
+        done = label_molecules(store, needed, recipe.label, ids=ids, deadline=deadline)
+        for headline in headlines(store, done.failures[:FAILURES_NAMED]):
+            say(f"failed: {headline}")
+        tell(done.summary(needed.method))
 
 
 @task(name="featurize", cache_policy=NO_CACHE)
@@ -79,18 +113,33 @@ def _featurize(store: Store, preset: str) -> None:
 @task(name="train", cache_policy=NO_CACHE)
 def _fit(store: Store, target: str, entry: Train, ids: ArrayLike | None = None) -> Run:
     """A model of part of the data is a candidate: it is neither made current nor saved."""
-    out = entry.out if ids is None else None
-    choice = entry.preset, entry.model, entry.folds
-    run = train(store, target, *choice, out, ids, promote=ids is None, delta=entry.base(store))
+    is_final = ids is None
+    run = train(
+        store=store,
+        target=target,
+        preset=entry.preset,
+        model=entry.model,
+        folds=entry.folds,
+        delta=entry.base(store),
+        ids=ids,
+        out=entry.out if is_final else None,
+        promote=is_final,
+    )
     tell(describe_run(run))
     return run
 
 
 def _train(store: Store, recipe: Recipe, entry: Train) -> Run:
-    # Otherwise `train` picks the features, or their densities, and may need none stored.
-    if entry.preset and not isinstance(find_preset(entry.preset), DensityIntegrals):
+    if entry.preset and _reads_stored_features(entry.preset, entry.model):
         _featurize(store, entry.preset)
     return _fit(store, recipe.target(store, entry), entry)
+
+
+def _reads_stored_features(preset: str, model: str | None) -> bool:
+    """Atomwise models compute their own, and `train` chooses the densities to scatter."""
+    descriptor = find_preset(preset)
+    takes_features = MODELS[model].takes_features if model else not descriptor.is_atomwise
+    return takes_features and not descriptor.density_source
 
 
 @task(name="active-learning", cache_policy=NO_CACHE)

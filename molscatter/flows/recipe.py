@@ -1,13 +1,13 @@
 """One TOML file that describes a dataset, its method, its models and its schedule."""
 
 import tomllib
-from dataclasses import asdict
-from datetime import datetime
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 from zoneinfo import available_timezones
 
-from cronsim import CronSim, CronSimError
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -21,15 +21,21 @@ from pydantic import (
     model_validator,
 )
 
-from molscatter.chem.dft import Method
 from molscatter.chem.generation.space import Space
+from molscatter.chem.methods import chosen_method, find_method, is_method_name
+from molscatter.chem.methods.contract import LabelMethod
 from molscatter.density import DENSITY
 from molscatter.errors import MolscatterError, unknown
+from molscatter.molecules.declarations import Units
+from molscatter.molecules.property_name import PropertyName
+from molscatter.molecules.quantity import ATOMIZATION_ENERGY
+from molscatter.steps.label import unlabelled
 from molscatter.storage.store import Store
 from molscatter.workers import DEFAULT_TIMEOUT
 
-QUANTITIES = Method().quantities
 BUILT_IN = Path(__file__).with_name("demo.toml")
+WHAT_TO_COMPUTE = {"method", "xc", "basis", "forces", "density"}
+"""The keys of [label] that ask for labels. The others only say how to run."""
 
 
 def _beside_recipe(value: Any, info: ValidationInfo) -> Any:
@@ -51,7 +57,13 @@ class Add(Table):
     smiles: Annotated[list[str], OneOrMore] = []
     energy_unit: Annotated[list[str], OneOrMore] = []
     length_unit: str | None = None
+    map: Annotated[list[str], OneOrMore] = []
     source: str | None = None
+    replace: bool = False
+
+    @property
+    def units(self) -> Units:
+        return Units.declared(energies=self.energy_unit, length=self.length_unit, keys=self.map)
 
 
 class Generate(Table):
@@ -77,20 +89,30 @@ class Generate(Table):
 
 
 class Label(Table):
-    xc: str = Method.xc
-    basis: str = Method.basis
+    method: str | None = None
+    xc: str | None = None
+    basis: str | None = None
     forces: bool = False
     density: bool = False
-    skip_unfit: bool = False
+    skip_unfit: bool = True
     workers: PositiveInt | None = None
     timeout: PositiveFloat = DEFAULT_TIMEOUT
     memory: PositiveFloat | None = None
     dask: str | None = None
     """A Dask scheduler's address."""
 
+    @property
+    def chosen(self) -> LabelMethod:
+        return chosen_method(self.method, xc=self.xc, basis=self.basis)
+
+    @model_validator(mode="after")
+    def _names_a_method(self) -> Self:
+        _ = self.chosen
+        return self
+
 
 class Train(Table):
-    target: str = "atomization_energy"
+    target: str = ATOMIZATION_ENERGY
     preset: str | None = None
     model: str | None = None
     folds: int | str | None = None
@@ -98,17 +120,20 @@ class Train(Table):
     delta: str | None = None
 
     @property
-    def cheap_method(self) -> Method | None:
-        """Where `delta` is written as `xc/basis`, and DFT gives the target."""
-        xc, _, basis = (self.delta or "").partition("/")
-        return Method(xc, basis) if basis and "@" not in xc and self.column in QUANTITIES else None
+    def base_method(self) -> LabelMethod | None:
+        """The method that `delta` names, if it computes the target's property."""
+        if not (self.delta and is_method_name(self.delta)):
+            return None
+        method = find_method(self.delta)
+        return method if self.column in method.quantities else None
 
     @property
     def column(self) -> str:
-        return self.target.partition("@")[0]
+        return PropertyName.parse(self.target).column
 
     def base(self, store: Store) -> str | None:
-        return store.label_name(cheap, self.column) if (cheap := self.cheap_method) else self.delta
+        """`delta`, as the store spells it."""
+        return store.label_name(self.base_method, self.column) if self.base_method else self.delta
 
 
 class Active(Table):
@@ -136,13 +161,10 @@ class Schedule(Table):
 
     @field_validator("cron")
     @classmethod
-    def _is_cron(cls, cron: str) -> str:
+    def _has_five_fields(cls, cron: str) -> str:
+        """Prefect checks the rest, in `checks.check_schedule`."""
         if len(cron.split()) != 5:
             raise MolscatterError(f"{cron!r} needs five fields: minute hour day month weekday")
-        try:
-            CronSim(cron, datetime.now())
-        except CronSimError as error:
-            raise MolscatterError(f"{cron!r}: {str(error).lower()}") from None
         return cron
 
     @field_validator("timezone")
@@ -159,6 +181,18 @@ class Schedule(Table):
         return self
 
 
+@dataclass(frozen=True)
+class Needed:
+    """The labels that a recipe needs by one method."""
+
+    method: LabelMethod
+    forces: bool = False
+    density: bool = False
+
+    def unlabelled(self, store: Store, ids: ArrayLike | None) -> NDArray[np.int64]:
+        return unlabelled(store, self.method, ids=ids, forces=self.forces, density=self.density)
+
+
 class Recipe(Table):
     add: Add | None = None
     generate: Generate | None = None
@@ -173,48 +207,75 @@ class Recipe(Table):
             raise MolscatterError("[active] needs [generate], which says what to draw pools from")
         if self.active and self.generate and self.generate.relax:
             raise MolscatterError("[active] ranks force-field geometries, so it excludes relax")
-        if self.active and (len(self.train) != 1 or self.train[0].target not in QUANTITIES):
-            raise MolscatterError("[active] needs one [train], whose target is computed by DFT")
+        is_computed = len(self.train) == 1 and self.train[0].target in self.method.quantities
+        if self.active and not is_computed:
+            raise MolscatterError(f"[active] needs one [train], of a target from {self.method}")
         if self.active and (self.train[0].delta or self.train[0].preset in ("scf", "learned")):
             raise MolscatterError("[active] ranks molecules by geometry: no delta, scf or learned")
         return self
 
     @property
-    def method(self) -> Method:
-        return Method(self.label.xc, self.label.basis)
+    def method(self) -> LabelMethod:
+        return self.label.chosen
 
     @property
     def labels_everything(self) -> bool:
-        """Imported molecules may be many and have values already, so DFT on them is by request."""
-        return "label" in self.model_fields_set
+        """Imported molecules may be many and have values already, so they get labels by request.
+
+        An empty [label] is a request, since it can mean nothing else.
+        """
+        keys = self.label.model_fields_set
+        return "label" in self.model_fields_set and (not keys or bool(keys & WHAT_TO_COMPUTE))
 
     @property
-    def runs_dft(self) -> bool:
+    def runs_its_method(self) -> bool:
         return self.labels_everything or self.generate is not None
 
+    def for_store(self, store: Store) -> Self:
+        """Any [label] is a request where nothing else could give the models their targets."""
+        if self.runs_its_method or "label" not in self.model_fields_set:
+            return self
+        own = store.source_of(self.method)
+        others = [source for source in store.sources() if source.code != own]
+        if any(entry.column in source.counts for entry in self.train for source in others):
+            return self
+        if not any(entry.target in (*self.method.quantities, DENSITY) for entry in self.train):
+            return self
+        request = self.label.model_copy(update={"method": str(self.method)})
+        return self.model_copy(update={"label": request})
+
     @property
-    def labellings(self) -> list[Self]:
-        """This recipe for each method that it runs, with densities where a model needs them."""
-        wanted = {self.method: self.label.density}
+    def needed(self) -> list[Needed]:
+        """For each method that it runs, with densities where a model reads them."""
+        methods = {self.method.key: self.method} if self.runs_its_method else {}
+        with_density = {self.method.key} if self.label.density else set()
         for entry in self.train:
-            method = entry.cheap_method or self.method
-            needs_density = entry.preset == "scf" or entry.column == DENSITY
-            needs_density |= bool(entry.cheap_method and not entry.preset and not entry.model)
-            wanted[method] = wanted.get(method, False) or needs_density
-        changes = [
-            asdict(method)
-            | {"density": density, "forces": self.label.forces and method == self.method}
-            for method, density in wanted.items()
-            if self.runs_dft
+            base = entry.base_method
+            if base and (self.runs_its_method or base.in_process):
+                methods.setdefault(base.key, base)
+            if entry.preset == "scf" or entry.column == DENSITY:
+                with_density.add((base if base and base.has_density else self.method).key)
+        return [
+            Needed(
+                method,
+                forces=self.label.forces and key == self.method.key,
+                density=key in with_density,
+            )
+            for key, method in methods.items()
         ]
-        return [self.model_copy(update={"label": self.label.model_copy(update=c)}) for c in changes]
 
     def target(self, store: Store, entry: Train) -> str:
-        """The recipe's own method, where the store has the property from several sources."""
-        if self.runs_dft and entry.target in QUANTITIES:
+        """Of several sources, the recipe's method, or else the only one that is no Δ base."""
+        if self.runs_its_method and entry.target in self.method.quantities:
             return store.label_name(self.method, entry.target)
-        if self.runs_dft and entry.target == DENSITY:
-            return f"{DENSITY}@{store.label_name(self.method).partition('@')[2]}"
+        if self.runs_its_method and entry.target == DENSITY:
+            source = PropertyName.parse(store.label_name(self.method)).source
+            return str(PropertyName(DENSITY, source))
+        bases = {store.source_of(each.base_method) for each in self.train if each.base_method}
+        rivals = [source for source in store.sources() if entry.target in source.counts]
+        others = [source for source in rivals if source.code not in bases]
+        if len(rivals) > 1 and len(others) == 1:
+            return str(PropertyName(entry.target, others[0].name))
         return entry.target
 
 
@@ -244,7 +305,8 @@ def _explain(error: Any) -> str:
     if error["type"] == "extra_forbidden":
         *table, key = names
         where = f" in [{table[0]}]" if table else ""
-        if homes := [name for name, model in TABLES.items() if key in model.model_fields]:
+        homes = [name for name, model in TABLES.items() if key in model.model_fields]
+        if homes:
             return f"the key {key!r}{where} belongs under [{'] or ['.join(homes)}]"
         keys = TABLES[table[0]].model_fields if table else TABLES
         return str(unknown(f"key{where}:" if table else "table", key, keys))

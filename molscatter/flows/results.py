@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
-from molscatter.chem.dft import Method
 from molscatter.output.progress import printable
-from molscatter.steps.label import Labelling
 from molscatter.storage.records import Run
 from molscatter.storage.store import Store
 
@@ -19,12 +17,6 @@ def tell(result: str) -> None:
     get_run_logger().info("%s", result)
 
 
-def tell_labelling(method: Method, done: Labelling) -> None:
-    counts = {"failed": len(done.failures), "left for the next run": done.postponed}
-    notes = "".join(f"; {count} {what}" for what, count in counts.items() if count)
-    tell(f"labelled {done.labelled} molecules with {method}{notes}")
-
-
 def publish(store: Store, runs: Sequence[Run], summaries: Sequence[str]) -> None:
     errors = [
         {"target": run.target, **{key: run.record[key] for key in ("model", "preset", "n")}}
@@ -34,7 +26,8 @@ def publish(store: Store, runs: Sequence[Run], summaries: Sequence[str]) -> None
     create_table_artifact(errors, "errors", "Held-out errors")
     for summary in summaries:
         create_markdown_artifact(summary, "report", "The report's summary")
-    if failures := store.failures(logs=False)[-FAILURES_SHOWN:]:
+    failures = store.failures(logs=False)[-FAILURES_SHOWN:]
+    if failures:
         names = store.column("name", [failure.id for failure in failures]).tolist()
         rows = [
             {"molecule": name, "method": failure.method, "cause": failure.cause}

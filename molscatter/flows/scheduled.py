@@ -1,8 +1,5 @@
 """What the schedule starts, each time in a process of its own."""
 
-import multiprocessing
-import os
-import threading
 import traceback
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,30 +13,27 @@ from molscatter.flows.checks import check
 from molscatter.flows.pipeline import carry_out
 from molscatter.flows.recipe import load_recipe
 from molscatter.output.progress import say
+from molscatter.scattering.devices import computing_on
 from molscatter.storage.store import Store
+from molscatter.workers import exit_with_parent
 
 
 @flow(name="molscatter-scheduled")
-def scheduled_run(recipe: str, store: str) -> None:
+def scheduled_run(recipe: str, store: str, device: str | None = None) -> None:
     """Reads the recipe afresh, and grows the dataset."""
-    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    exit_with_parent()
     _skip_overdue_runs()
     try:
         loaded = load_recipe(Path(recipe))
         check(loaded, Store(store))
-        carry_out(loaded, Path(store), grow=True)
+        with computing_on(device, n_jobs=-1):
+            carry_out(loaded, Path(store), grow=True)
     except (MolscatterError, OSError) as error:
         say(f"error: {error}")
         raise
     except Exception:
         traceback.print_exc()  # Prefect tells only its server
         raise
-
-
-def _leave_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
 
 
 def _skip_overdue_runs() -> None:

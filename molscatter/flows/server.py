@@ -13,10 +13,10 @@ import socket
 import subprocess
 import sys
 import tempfile
-import threading
 from pathlib import Path
 
 from molscatter.errors import MolscatterError
+from molscatter.workers import exit_with_parent
 
 HOST = "127.0.0.1"
 USUAL_PORT = 4200
@@ -36,7 +36,8 @@ def connect(home: Path | None = None, port: int | None = None) -> str | None:
         address = f"http://{HOST}:{listener.getsockname()[1]}"
         folder = home.absolute() if home else _scratch()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (password := folder / PASSWORD_FILE).touch(0o600)
+        password = folder / PASSWORD_FILE
+        password.touch(0o600)
         if not password.read_text().strip():
             password.write_text(f"admin:{secrets.token_urlsafe()}")
         for name in ("PREFECT_API_KEY", "PREFECT_UI_API_URL", "PREFECT_SERVER_API_BASE_PATH"):
@@ -90,8 +91,9 @@ def _configure(home: Path) -> None:
 
 
 def _listen(home: Path | None, port: int | None) -> socket.socket:
+    preferred = USUAL_PORT if home else 0  # 0 is any free port
     try:
-        return socket.create_server((HOST, (USUAL_PORT if home else 0) if port is None else port))
+        return socket.create_server((HOST, preferred if port is None else port))
     except OSError as error:
         if port is None:
             return socket.create_server((HOST, 0))
@@ -109,9 +111,12 @@ def _start(listener: socket.socket, home: Path, temporary: bool) -> None:
         "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
     }
     inherited = {name: value for name, value in os.environ.items() if "_DATABASE_" not in name}
+    command = [sys.executable, "-m", __name__, str(listener.fileno())]
+    if temporary:
+        command.append(str(home))
     with (home / "server.log").open("wb") as log:
         server = subprocess.Popen(
-            [sys.executable, "-m", __name__, str(listener.fileno()), *[str(home)] * temporary],
+            command,
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
@@ -125,14 +130,7 @@ def _start(listener: socket.socket, home: Path, temporary: bool) -> None:
 
 
 def _serve(descriptor: str, scratch: str | None = None) -> None:
-    def leave_with_parent() -> None:
-        os.read(0, 1)  # stdin closes when the parent ends, however it ends
-        if scratch:
-            shutil.rmtree(scratch, ignore_errors=True)
-        os._exit(0)
-
-    threading.Thread(target=leave_with_parent, daemon=True).start()
-
+    exit_with_parent(sys.stdin.fileno(), scratch=scratch)
     gc.disable()  # while Prefect builds its many models, the collector would only slow it down
     import uvicorn
     from prefect.server.api.server import create_app

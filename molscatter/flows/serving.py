@@ -11,7 +11,7 @@ from pathlib import Path
 
 from molscatter.errors import MolscatterError
 from molscatter.flows import server
-from molscatter.flows.checks import check
+from molscatter.flows.checks import check, check_schedule
 from molscatter.flows.locks import held
 from molscatter.flows.recipe import Schedule, load_recipe
 from molscatter.output.progress import printable, say
@@ -22,13 +22,16 @@ POLL_SECONDS = 2
 RETRY_SECONDS = 30
 
 
-def serve(path: Path, store: Store, port: int | None = None) -> None:
+def serve(path: Path, store: Store, port: int | None = None, device: str | None = None) -> None:
+    """Runs the recipe at `path` on its schedule, until stopped. `port` is the Prefect server's."""
     recipe = load_recipe(path)
-    if not (schedule := recipe.schedule):
+    schedule = recipe.schedule
+    if not schedule:
         raise MolscatterError(f"{path} has no [schedule]; add one, or use `molscatter run`")
     check(recipe, store)
     with held(store, "serve", wait=False):
         address = server.connect(store.path / HOME, port)
+        check_schedule(schedule)
         server.wait_until_ready()
         print(printable(f"serving {path} {schedule}; Ctrl-C stops it"), flush=True)
         if address:
@@ -36,7 +39,7 @@ def serve(path: Path, store: Store, port: int | None = None) -> None:
             print(printable(f"Prefect UI: {address} (password in {password})"), flush=True)
         while True:
             try:
-                return _follow(schedule, path, store.path)
+                return _follow(schedule, recipe=path, store=store.path, device=device)
             except Exception:
                 if server.is_up():
                     raise
@@ -49,7 +52,7 @@ def serve(path: Path, store: Store, port: int | None = None) -> None:
                 time.sleep(RETRY_SECONDS)
 
 
-def _follow(schedule: Schedule, recipe: Path, store: Path) -> None:
+def _follow(schedule: Schedule, recipe: Path, store: Path, device: str | None) -> None:
     from prefect.runner import Runner
     from prefect.schedules import Cron, Interval
     from prefect.types.entrypoint import EntrypointType
@@ -65,7 +68,11 @@ def _follow(schedule: Schedule, recipe: Path, store: Path) -> None:
         schedule=Cron(schedule.cron, timezone=schedule.timezone)
         if schedule.cron
         else Interval(schedule.interval or 0, timezone=schedule.timezone),
-        parameters={"recipe": str(recipe.absolute()), "store": str(store.absolute())},
+        parameters={
+            "recipe": str(recipe.absolute()),
+            "store": str(store.absolute()),
+            "device": device,
+        },
         entrypoint_type=EntrypointType.MODULE_PATH,
     )
     asyncio.run(runner.start())

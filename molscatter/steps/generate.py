@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,22 +17,37 @@ from molscatter.output.progress import progress_bar, say
 from molscatter.steps import label
 from molscatter.storage.records import Failure
 from molscatter.storage.store import Store
-from molscatter.workers import Job, Pool
+from molscatter.workers import Pool
 
 PREFIX = "gen-"
 BATCH_GEOMETRIES = 500  # what a kill can cost: seconds with a force field
 RELAXED_PER_WORKER = 4  # and minutes with DFT
+QUICKLY_RELAXED_PER_WORKER = 50  # and seconds with xTB
 
 Family = tuple[int, list[Molecule]]
 """A graph's key and its geometries."""
 
 
+class _Built(NamedTuple):
+    graph: int
+    minima: list[Molecule]
+    displaced: list[Molecule]
+
+
 @dataclass(frozen=True)
 class Generated:
+    """What one call of `generate` did.
+
+    Attributes:
+        molecules: The number of new bond graphs.
+        geometries: The number of their conformers and displaced geometries.
+        held: The number of molecules of the same settings that the store had already.
+        exhausted: Whether the space ran out before the count was reached.
+    """
+
     molecules: int
     geometries: int
     held: int
-    """Molecules of the same settings that the store had already."""
     exhausted: bool
 
     def __str__(self) -> str:
@@ -53,20 +68,31 @@ def generate(
     method: LabelMethod | None = None,
     workers: int | None = None,
 ) -> Generated:
-    """Bring the molecules that these settings have made up to `count`, relaxed by `method` if any.
+    """Brings the molecules that these settings have made up to `count`.
 
     A graph that the store has from anywhere else is passed over and does not count. Batches land
     in the sequence's order, so a run that is killed and repeated ends as an unbroken one does.
+
+    Args:
+        store: Where they go.
+        space: Their elements, sizes, seed and geometries.
+        count: The total for these settings. Those that were removed since still count.
+        method: If given, it relaxes each conformer.
+        workers: The most processes. By default, one for each usable core.
     """
     if count < 1:
         raise MolscatterError(f"the count is {count}; it must be at least 1")
     held = made = count_generated(store, space, method)
     geometries = 0
     with progress_bar("generating", max(count - held, 0)) as advance:
-        for batch in new_families(store, space, count - held, advance, method, workers):
-            geometries += len(add_families(store, batch, _prefix(space, method), made))
+        for batch in new_families(
+            store, space, count=count - held, advance=advance, method=method, workers=workers
+        ):
+            geometries += len(add_families(store, batch, prefix=_prefix(space, method), after=made))
             made += len(batch)
-    return Generated(made - held, geometries, held, exhausted=made < count)
+    return Generated(
+        molecules=made - held, geometries=geometries, held=held, exhausted=made < count
+    )
 
 
 def add_families(store: Store, families: list[Family], prefix: str, after: int) -> list[int]:
@@ -82,7 +108,9 @@ def add_families(store: Store, families: list[Family], prefix: str, after: int) 
 
 
 def count_generated(store: Store, space: Space, method: LabelMethod | None = None) -> int:
-    return len(np.unique(store.column("graph", generated_ids(store, _prefix(space, method)))))
+    """The molecules that these settings have made, with any that were removed since."""
+    ever = store.including_removed()
+    return len(np.unique(ever.column("graph", generated_ids(ever, _prefix(space, method)))))
 
 
 def generated_ids(store: Store, prefix: str = PREFIX) -> NDArray[np.int64]:
@@ -100,7 +128,7 @@ def new_families(
     admits: Callable[[int], bool] = lambda key: True,
 ) -> Iterator[list[Family]]:
     """In batches, the first `count` graphs of `space` that the store lacks. Stores nothing."""
-    known = set(store.column("graph").tolist())
+    known = set(store.including_removed().column("graph").tolist())
 
     def unseen() -> Iterator[tuple[str, int]]:
         for smiles, key in space.graphs():
@@ -110,32 +138,41 @@ def new_families(
 
     # Not threads: RDKit swaps the handler of Ctrl-C as it embeds, and two at once lose it for good.
     graphs, pool = unseen(), Pool(workers)
-    size = RELAXED_PER_WORKER * pool.size if method else BATCH_GEOMETRIES // (1 + space.displaced)
-    size = max(size // space.conformers, 1)
+    size = _batch_size(space, method, workers=pool.size)
     with pool:
-        while count > 0 and (built := _build(space, islice(graphs, min(size, count)), pool)):
+        while count > 0:
+            built = _build(space, list(islice(graphs, min(size, count))), pool)
+            if not built:
+                break
             if method:
-                relaxed = _relax({m: key for key, ms, _ in built for m in ms}, method, workers)
-                for _, minima, _ in built:
-                    minima[:] = [relaxed[m] for m in minima if m in relaxed]
-            batch = [(key, minima + samples) for key, minima, samples in built if minima]
+                built = _relaxed(built, method, workers)
+            batch = [(each.graph, each.minima + each.displaced) for each in built if each.minima]
             count -= len(batch)
             advance(len(batch))
             yield batch
 
 
-def _build(
-    space: Space, graphs: Iterator[tuple[str, int]], pool: Pool
-) -> list[tuple[int, list[Molecule], list[Molecule]]]:
-    """Each graph's key, minima and displaced geometries, in the order given."""
-    jobs = (Job((i, *graph), partial(space.geometries, graph[0])) for i, graph in enumerate(graphs))
-    built = {}
-    for done in pool.run(jobs):
-        place, smiles, key = done.key
-        if done.cause:
-            raise MolscatterError(f"could not build {smiles}: {done.cause}")
-        built[place] = key, *done.result
-    return [built[place] for place in sorted(built)]
+def _batch_size(space: Space, method: LabelMethod | None, workers: int) -> int:
+    """In graphs."""
+    if method is None:
+        conformers = BATCH_GEOMETRIES // (1 + space.displaced)
+    elif method.in_process:
+        conformers = QUICKLY_RELAXED_PER_WORKER * workers
+    else:
+        conformers = RELAXED_PER_WORKER * workers
+    return max(conformers // space.conformers, 1)
+
+
+def _build(space: Space, graphs: list[tuple[str, int]], pool: Pool) -> list[_Built]:
+    """For each SMILES and graph key, in order."""
+    outcomes = pool.map(space.geometries, [smiles for smiles, _ in graphs])
+    built = []
+    for (smiles, key), outcome in zip(graphs, outcomes, strict=True):
+        if outcome.cause:
+            raise MolscatterError(f"could not build {smiles}: {outcome.cause}")
+        minima, displaced = outcome.result
+        built.append(_Built(graph=key, minima=minima, displaced=displaced))
+    return built
 
 
 def _prefix(space: Space, method: LabelMethod | None) -> str:
@@ -143,16 +180,18 @@ def _prefix(space: Space, method: LabelMethod | None) -> str:
     return f"{PREFIX}{space.key[:8]}{method.key[:4] if method else ''}-"
 
 
-def _relax(
-    keys: dict[Molecule, int], method: LabelMethod, workers: int | None
-) -> dict[Molecule, Molecule]:
-    """Those that reached a minimum with the graph that they started with."""
+def _relaxed(built: list[_Built], method: LabelMethod, workers: int | None) -> list[_Built]:
+    """With those conformers that reached a minimum and kept their graph."""
+    keys = {conformer: each.graph for each in built for conformer in each.minima}
     relaxed = {}
-    for start, end in label.relax(list(keys), method, workers):
+    for start, end in label.relax(list(keys), method, workers=workers):
         if isinstance(end, Failure):
             say(f"left out {start.smiles}: {end.cause}")
         elif graph_keys([end]) != [keys[start]]:
             say(f"left out {start.smiles}: its bonds changed as it relaxed")
         else:
             relaxed[start] = end
-    return relaxed
+    return [
+        each._replace(minima=[relaxed[start] for start in each.minima if start in relaxed])
+        for each in built
+    ]

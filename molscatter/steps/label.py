@@ -32,6 +32,7 @@ from molscatter.storage.records import Failure, Label, Provenance, versions_of
 from molscatter.storage.store import Store
 from molscatter.workers import DEFAULT_TIMEOUT, Job, Outcome, Pool, run_here
 
+FAILURES_NAMED = 10  # on the terminal; the store keeps them all
 READ_AT_ONCE = 500  # molecules; one stream for them all would pin the store's files for days
 WRITE_SECONDS = 2.0  # between a quick method's transactions, and so the most that a kill costs
 

@@ -8,7 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from molscatter.errors import MolscatterError
-from molscatter.flows.recipe import BUILT_IN, TABLES, load_recipe
+from molscatter.flows.checks import check_schedule
+from molscatter.flows.recipe import BUILT_IN, TABLES, Schedule, load_recipe
+from molscatter.molecules.molecule import Molecule
+from molscatter.storage.store import Store
 
 ROOT = Path(__file__).parents[2]
 
@@ -26,9 +29,28 @@ def test_a_recipe_saved_on_windows_with_paths_beside_it(tmp_path):
 
 
 def test_imported_molecules_get_dft_only_by_request(tmp_path):
-    assert not load(tmp_path, "[add]\nfiles = ['a.xyz']").runs_dft
+    assert not load(tmp_path, "[add]\nfiles = ['a.xyz']").needed
     assert not load(tmp_path, "[generate]").labels_everything
     assert load(tmp_path, "[add]\nfiles = ['a.xyz']\n[label]").labels_everything
+
+
+@pytest.mark.parametrize("key", ["workers = 2", "timeout = 9.0", "memory = 1.0", "dask = 'x'"])
+def test_a_table_that_only_says_how_to_run_starts_no_dft_on_molecules_with_values(tmp_path, key):
+    recipe, store = load(tmp_path, f"[label]\n{key}"), Store(tmp_path / "store")
+    assert not load(tmp_path, f"[generate]\n[label]\n{key}").for_store(store).labels_everything
+    store.add([Molecule([1], [0, 0, 0])])
+    assert recipe.for_store(store).labels_everything  # there is nothing else to train on
+    store.add([Molecule([2], [0, 0, 0], properties={"atomization_energy": 0.0})], source="mine")
+    assert not recipe.for_store(store).needed
+
+
+def test_densities_are_computed_only_for_models_that_read_them(tmp_path):
+    def densities(keys):
+        recipe = load(tmp_path, f"[generate]\n[train]\ndelta = 'pbe/sto-3g'\n{keys}")
+        return {str(needed.method): needed.density for needed in recipe.needed}
+
+    assert densities("") == {"pbe0/def2-svp": False, "pbe/sto-3g": False}
+    assert densities("preset = 'scf'") == {"pbe0/def2-svp": False, "pbe/sto-3g": True}
 
 
 @pytest.mark.parametrize(
@@ -48,7 +70,8 @@ def test_imported_molecules_get_dft_only_by_request(tmp_path):
         ("[active]\ncount = 3", r"needs \[generate\]"),
         ("[generate]\n[active]", "budget"),
         ("[schedule]", "either cron or interval"),
-        ("[schedule]\ncron = '0 25 * * *'", "bad hour"),
+        ("[label]\nmethod = 'xtb'", "unknown label method 'xtb'"),
+        ("[label]\nmethod = 'gfn2-xtb'\nxc = 'pbe'", "leave out xc"),
         ("[schedule]\ncron = 'nightly'", "five fields"),
         ("[schedule]\ninterval = 9\ntimezone = 'Mars'", "'Mars'"),
         ("[generate]\ncount = ", "not valid TOML"),
@@ -83,6 +106,14 @@ def test_the_recipes_that_we_ship_are_valid(tmp_path):
     ]
     examples = re.findall(r"```toml\n(.*?)```", "".join(pages), re.DOTALL)
     assert len([load(tmp_path, example) for example in examples]) >= 3
+
+
+@pytest.mark.parametrize("cron", ["0 25 * * *", "0 2 30 2 *", "R 2 * * *"])
+def test_a_time_that_never_comes_is_refused(tmp_path, monkeypatch, cron):
+    monkeypatch.setenv("PREFECT_HOME", str(tmp_path))
+    check_schedule(Schedule(cron="0 2 L * *"))
+    with pytest.raises(MolscatterError, match="no time that Prefect can schedule"):
+        check_schedule(Schedule(cron=cron))
 
 
 def test_telemetry_is_off_before_prefect_is_imported(tmp_path):

@@ -8,8 +8,10 @@ from molscatter.chem.dft import Method
 from molscatter.errors import MolscatterError
 from molscatter.flows.checks import check
 from molscatter.flows.recipe import Recipe
+from molscatter.steps.add import add
 from molscatter.storage.manifest import MANIFEST
 from molscatter.storage.store import Store
+from tests.samples import write_dataset
 
 
 def test_a_run_leaves_only_its_results_and_a_second_recomputes_nothing(user, api, tiny):
@@ -46,12 +48,46 @@ def test_an_error_inside_the_flow_is_one_line_and_makes_no_store(user, api):
         ({"generate": {}, "train": {"preset": "kymatio"}}, "kymatio-qm7"),
         ({"generate": {}, "train": {"preset": "learned"}}, "an earlier"),
         ({"generate": {}, "train": {"delta": "gap@hf/sto-3g"}}, "nor the recipe has hf/sto-3g"),
+        ({"generate": {}, "label": {"method": "gfn2-xtb", "density": True}}, "no electron density"),
         ({"train": {}}, "no molecules"),
     ],
 )
 def test_what_would_fail_later_is_refused_first(tmp_path, recipe, cause):
     with pytest.raises(MolscatterError, match=cause):
         check(Recipe.model_validate(recipe), Store(tmp_path))
+
+
+def test_serve_refuses_a_time_that_prefect_cannot_schedule(user, api):
+    cron = "0 2 * * 5L"
+    (user.folder / "recipe.toml").write_text(f"[add]\nsmiles = 'C'\n[schedule]\ncron = '{cron}'")
+    serve = user.start("serve", "recipe.toml", environment=api.environment)
+    assert re.fullmatch(f"error: .*{re.escape(cron)}.*\n", serve.communicate(timeout=600)[1])
+    assert not (user.folder / "store").exists()
+
+
+def test_a_changed_value_fails_the_run_or_replaces_the_old_one(user, api):
+    file, store = write_dataset(user.folder / "data.extxyz", copies=1), Store(user.folder / "store")
+    add(store, [file])
+    file.write_text(re.sub(r"gap=\S+", "gap=7", file.read_text(), count=1))
+    recipe = """
+        [train]
+        delta = "gfn2-xtb"
+        preset = "readout"
+        model = "kernel"
+        folds = 0
+        [add]
+        files = "data.extxyz"
+    """
+    refused = user.run(recipe, api.environment)
+    assert refused.returncode == 1
+    assert re.search("error: .*gap of .*replace = true", refused.stderr)
+    assert not store.runs()
+
+    result = user.run(recipe + "replace = true", api.environment)
+    assert f"labelled {len(store)} molecules with gfn2-xtb" in result.stdout, result.stderr
+    assert 7 in store.values("gap@data")[1]
+    assert list(store.current_runs()) == ["atomization_energy@data"]
+    assert not store.feature_sets()  # the kernel reads none
 
 
 def test_a_server_that_is_down_is_named(user):

@@ -5,21 +5,22 @@ from dataclasses import replace
 from zlib import crc32
 
 import numpy as np
-from ase import units
 from rdkit import Chem
 
 from molscatter.chem.embedding import embed, force_field
 from molscatter.errors import MolscatterError
 from molscatter.molecules.bonds import find_bonds
 from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.units import BOLTZMANN
 
 TRIES_PER_CONFORMER = 4
 SAME_ENERGY = 0.01  # kcal/mol; closer minima are one conformer, or mirror images
-BOLTZMANN = units.kB / (units.kcal / units.mol)  # kcal/mol/K
 
 # Positions at equilibrium do not depend on the masses, so all are 1. The step resolves a triple
 # bond's period, and a sample forgets the one before it.
-TIME_STEP, FRICTION, STEPS = 0.004, 2.0, 600
+TIME_STEP = 0.004
+FRICTION = 2.0
+STEPS = 600
 
 
 def conformers(smiles: str, count: int) -> list[Molecule]:
@@ -39,7 +40,8 @@ def conformers(smiles: str, count: int) -> list[Molecule]:
         energy = force_field(placed)[0].CalcEnergy()
         if all(abs(energy - other) > SAME_ENERGY for other in found):
             found[energy] = replace(molecule, smiles=smiles)
-            Chem.AssignStereochemistryFrom3D(graph := _placed(graph, molecule))
+            graph = _placed(graph, molecule)
+            Chem.AssignStereochemistryFrom3D(graph)  # later tries then keep this stereoisomer
         if len(found) == count:
             break
     return list(found.values())
@@ -51,21 +53,24 @@ def displaced(conformer: Molecule, temperature: float) -> Iterator[Molecule]:
     placed = _placed(graph, conformer)  # the field points into it, so it must stay alive
     field, origin = force_field(placed)
     random = np.random.default_rng(conformer.id)
-    speed, memory = np.sqrt(BOLTZMANN * temperature), np.exp(-FRICTION * TIME_STEP)
+    speed = np.sqrt(BOLTZMANN * temperature)
+    damping = np.exp(-FRICTION * TIME_STEP)
     positions = conformer.positions.flatten()
     velocities = random.normal(0, speed, len(positions))
     while True:
-        for kick in random.normal(0, speed * np.sqrt(1 - memory**2), (STEPS, len(positions))):
-            field.CalcEnergy(coordinates := positions.tolist())  # refreshes its cached distances
+        for kick in random.normal(0, speed * np.sqrt(1 - damping**2), (STEPS, len(positions))):
+            coordinates = positions.tolist()
+            field.CalcEnergy(coordinates)  # refreshes its cached distances
             velocities -= TIME_STEP * np.array(field.CalcGrad(coordinates))
-            damped = memory * velocities + kick
+            damped = damping * velocities + kick
             positions += TIME_STEP * (velocities + damped) / 2
             velocities = damped
         yield replace(conformer, positions=positions, geometry=f"{origin} at {temperature:g} K")
 
 
 def _placed(graph: Chem.Mol, molecule: Molecule) -> Chem.Mol:
-    placed, coordinates = Chem.Mol(graph, quickCopy=True), Chem.Conformer(graph.GetNumAtoms())
+    placed = Chem.Mol(graph, quickCopy=True)
+    coordinates = Chem.Conformer(graph.GetNumAtoms())
     coordinates.SetPositions(molecule.positions)
     placed.AddConformer(coordinates)
     return placed

@@ -13,6 +13,8 @@ from rdkit import Chem
 
 from molscatter.chem.generation.rules import VALENCES, is_sensible, is_viable
 
+# These were set by judgement, not fitted. Changing one changes every seed's sequence, and so needs
+# a new `Space.algorithm_version`.
 PATIENCE = 100  # repeats in a row, before drawing gives way to enumeration
 REJECTION_WEIGHT = 0.05  # a graph that breaks the rules says little about how many are left
 AROMATIC_SHARE = 0.2  # chance would almost never close an aromatic ring
@@ -26,7 +28,8 @@ def distinct_smiles(elements: Sequence[str], sizes: range, seed: int) -> Iterato
     streams = {size: _of_size(elements, size, random) for size in sizes}
     while streams:
         (size,) = random.choices(list(streams), weights=list(streams))
-        if smiles := next(streams[size], None):
+        smiles = next(streams[size], None)
+        if smiles:
             yield smiles
         else:
             del streams[size]
@@ -66,9 +69,12 @@ def _of_size(elements: Sequence[str], size: int, random: Random) -> Iterator[str
     misses = 0.0
     while misses < PATIENCE:
         skeleton = _draw(elements, size, random)
-        if skeleton is None or not is_sensible(graph := skeleton.to_graph()):
+        graph = skeleton.to_graph() if skeleton else None
+        if graph is None or not is_sensible(graph):
             misses += REJECTION_WEIGHT
-        elif (smiles := Chem.MolToSmiles(graph)) in seen:
+            continue
+        smiles = Chem.MolToSmiles(graph)
+        if smiles in seen:
             misses += 1
         else:
             misses = 0
@@ -131,7 +137,8 @@ def _enumerate(elements: Sequence[str], size: int) -> Iterator[tuple[_Skeleton, 
     seen: set[str] = set()
     for parent in smaller:
         for skeleton in _extensions(parent, elements):
-            if is_viable(graph := skeleton.to_graph()):
+            graph = skeleton.to_graph()
+            if is_viable(graph):
                 smiles = Chem.MolToSmiles(graph)
                 if smiles not in seen:
                     seen.add(smiles)

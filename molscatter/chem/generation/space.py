@@ -26,7 +26,17 @@ LIMITS = {
 
 @dataclass(frozen=True)
 class Space(Settings):
-    """A seeded sequence of distinct molecules, and the geometries that each one gets."""
+    """A seeded sequence of distinct molecules, and the geometries that each one gets.
+
+    Attributes:
+        elements: The symbols of the heavy atoms. Hydrogens fill the free valences.
+        min_heavy: The fewest heavy atoms.
+        max_heavy: The most heavy atoms.
+        seed: It fixes the sequence.
+        conformers: The most force-field minima of each molecule.
+        displaced: The number of thermally displaced geometries for each conformer.
+        temperature: Of the displacements, in K.
+    """
 
     kind = "Space"
 
@@ -36,18 +46,19 @@ class Space(Settings):
     seed: int = 0
     conformers: int = 1
     displaced: int = 0
-    """Thermally displaced geometries for each conformer."""
     temperature: float = 300.0
 
     def __post_init__(self) -> None:
         elements = sorted({symbol.strip().capitalize() for symbol in self.elements} - {"H", ""})
-        for symbol in elements or [",".join(self.elements)]:
-            if symbol not in VALENCES:
-                raise unknown("heavy element", symbol, VALENCES)
+        strangers = [symbol for symbol in elements if symbol not in VALENCES]
+        if strangers or not elements:
+            culprit = strangers[0] if strangers else ",".join(self.elements)
+            raise unknown("heavy element", culprit, VALENCES)
         object.__setattr__(self, "elements", tuple(elements))
         object.__setattr__(self, "temperature", float(self.temperature))
         for name, (least, most) in LIMITS.items():
-            if not least <= (value := getattr(self, name)) <= most:
+            value = getattr(self, name)
+            if not least <= value <= most:
                 raise MolscatterError(f"{name} is {value}; it must be from {least} to {most}")
         if self.min_heavy > self.max_heavy:
             raise MolscatterError(f"min_heavy {self.min_heavy} is above max_heavy {self.max_heavy}")
