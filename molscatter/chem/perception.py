@@ -1,5 +1,7 @@
 """The bond graph of a geometry, with its bond orders and stereochemistry, as SMILES."""
 
+import math
+
 import numpy as np
 from rdkit import Chem, rdBase
 from rdkit.Chem import rdDetermineBonds
@@ -58,4 +60,26 @@ def _perceived(molecule: Molecule) -> Chem.Mol | None:
         skeleton.GetAtomWithIdx(0).SetFormalCharge(molecule.charge)
     if Chem.SanitizeMol(skeleton, catchErrors=True) != Chem.SANITIZE_NONE:
         return None
+    _pair_radicals(skeleton, molecule, unpaired)
     return skeleton.GetMol() if Chem.GetFormalCharge(skeleton) == molecule.charge else None
+
+
+def _pair_radicals(graph: Chem.RWMol, molecule: Molecule, unpaired: int) -> None:
+    """In a radical RDKit may leave every bond single. Neighbours pair up, the nearest first."""
+    spare = np.array([atom.GetNumRadicalElectrons() for atom in graph.GetAtoms()])
+    if spare.sum() < unpaired + 2:
+        return
+    Chem.Kekulize(graph, clearAromaticFlags=True)
+    ends = {
+        bond.GetIdx(): [bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()] for bond in graph.GetBonds()
+    }
+    for index in sorted(ends, key=lambda index: math.dist(*molecule.positions[ends[index]])):
+        bond = graph.GetBondWithIdx(index)
+        order = int(bond.GetBondTypeAsDouble())
+        while order < 3 and spare[ends[index]].all() and spare.sum() >= unpaired + 2:
+            order += 1
+            spare[ends[index]] -= 1
+        bond.SetBondType(Chem.BondType.values[order])
+    for atom, electrons in zip(graph.GetAtoms(), spare.tolist(), strict=True):
+        atom.SetNumRadicalElectrons(electrons)
+    Chem.SanitizeMol(graph)

@@ -1,11 +1,16 @@
+from dataclasses import replace
+from itertools import combinations
+
 import numpy as np
 import pytest
 from rdkit import Chem
 
+from molscatter.chem import readers
 from molscatter.chem.embedding import embed
+from molscatter.chem.perception import smiles_of
 from molscatter.errors import MolscatterError
 from molscatter.molecules.bonds import find_bonds
-from molscatter.molecules.molecule import UNSTATED
+from molscatter.molecules.molecule import UNSTATED, is_built
 
 
 def from_smiles(smiles, seed=0):
@@ -67,7 +72,7 @@ def test_charge_spin_and_origin(smiles, charge, multiplicity, geometry):
 
 @pytest.mark.parametrize(
     ("smiles", "cause"),
-    [("C" * 200, "602 atoms"), ("Cl[Pt](Cl)(N)N", "UFF"), ("C.*", "element")],
+    [("C" * 200, "602 atoms"), ("Cl[Rf](Cl)(Cl)(Cl)(Cl)Cl", "no 3D geometry"), ("C.*", "element")],
 )
 def test_what_cannot_be_built_is_refused_with_its_cause(smiles, cause):
     with pytest.raises(MolscatterError, match=cause):
@@ -82,3 +87,44 @@ def test_the_ends_of_an_allene_are_at_right_angles(smiles, seed):
     matches = graph.GetSubstructMatches(Chem.MolFromSmarts("*-*=C=*-*"))
     twists = [atoms.get_dihedral(a, b, c, d) % 180 for a, b, _, c, d in matches]
     assert twists and np.abs(np.array(twists) - 90).max() < 10
+
+
+@pytest.mark.parametrize(
+    ("smiles", "pair", "length"),
+    [
+        ("CNC(=O)Oc1ccccc1", "[#7]-[#1]", 1.01),  # RDKit's first minimization stalls
+        ("[O-][N+]#N", "O-N", 1.19),
+        ("C#CC#N", "C-C", 1.38),
+        ("C#CCl", "C-Cl", 1.64),
+        ("c1cc[se]c1", "c:[se]", 1.86),
+        ("[O]N=O", "O-N", 1.19),
+    ],
+)
+def test_bonds_that_a_force_field_alone_gets_wrong(smiles, pair, length):
+    built = readers.from_smiles(smiles)
+    graph = Chem.AddHs(Chem.MolFromSmiles(built.smiles))
+    ends = graph.GetSubstructMatch(Chem.MolFromSmarts(pair))
+    assert built.to_atoms().get_distance(*ends) == pytest.approx(length, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("smiles", "angles"),
+    [
+        ("[P-](F)(F)(F)(F)(F)F", [90] * 12 + [180] * 3),
+        ("P(F)(F)(F)(F)F", [90] * 6 + [120] * 3 + [180]),
+        ("[I-](I)I", [180]),
+    ],
+)
+def test_hypervalent_atoms_get_their_polyhedra(smiles, angles):
+    molecule = from_smiles(smiles)
+    pairs = combinations(range(1, len(molecule.numbers)), 2)
+    found = sorted(molecule.to_atoms().get_angle(first, 0, last) for first, last in pairs)
+    assert found == pytest.approx(angles, abs=2)
+    assert is_built(molecule.geometry) and "xtb" in molecule.geometry
+
+
+@pytest.mark.parametrize(
+    "smiles", ["C[C@H]1[C@@H](O)[C@H]2[C@H]3O[C@H]3[C@@H]12", "N#C[C@H]1[C@@H](C=O)[C@H]2N[C@@H]12"]
+)
+def test_strained_cages_keep_their_stereocentres(smiles):
+    assert smiles_of(replace(from_smiles(smiles), smiles="")) == Chem.CanonSmiles(smiles)

@@ -44,9 +44,7 @@ def _frame(molecule: Molecule, values: dict[str, float], forces: dict[str, Any])
         fields.append(f"{name if re.fullmatch(r'[A-Za-z0-9_-]+', name) else _quoted(name)}={value}")
     in_ev = [f"{name}=eV" for name in (*IN_EV_FOR_ASE, *forces) if name in values | forces]
     fields += ["length_unit=angstrom", f"energy_unit={_quoted(' '.join(['kcal/mol', *in_ev]))}"]
-    table = np.hstack(
-        [molecule.positions, *(own / KCAL_PER_EV for own in forces.values())]
-    )
+    table = np.hstack([molecule.positions, *(own / KCAL_PER_EV for own in forces.values())])
     line = "%-2s" + " %15r" * 3 + " %r" * (3 * len(forces)) + "\n"
     atoms = zip(molecule.numbers.tolist(), table.tolist(), strict=True)
     body = "".join(line % (chemical_symbols[number], *row) for number, row in atoms)
