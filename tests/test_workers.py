@@ -4,11 +4,13 @@ import subprocess
 import sys
 import time
 from functools import partial
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from molscatter.workers import Job, Pool
+from molscatter import workers as module
+from molscatter.workers import Job, Pool, free_memory, usable_cores
 
 
 def outcomes(pool, jobs, **options):
@@ -52,6 +54,65 @@ def test_workers_follow_the_cpu_affinity():
         assert Pool().size == 1
     finally:
         os.sched_setaffinity(0, cores)
+
+
+@pytest.fixture
+def cgroups(tmp_path, monkeypatch):
+    """Writes a machine of 64 cores with these control groups."""
+    monkeypatch.setattr(module, "CGROUPS", tmp_path)
+    monkeypatch.setattr(module, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    for name in ("SLURM_CPUS_ON_NODE", "SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU"):
+        monkeypatch.delenv(name, raising=False)
+
+    def write(files):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "own": "0::/job/step\n",
+            "job/step/cpu.max": "max 100000\n",
+            "job/step/memory.max": "max\n",
+            "job/cpu.max": "250000 100000\n",
+            "job/memory.max": "3000000\n",
+            "job/memory.stat": "anon 1000000\nfile 1500000\n",
+        },
+        {
+            "own": "5:memory:/docker/abc\n3:cpu,cpuacct:/docker/abc\n",
+            "cpu,cpuacct/cpu.cfs_quota_us": "250000\n",
+            "cpu,cpuacct/cpu.cfs_period_us": "100000\n",
+            "cpu,cpuacct/docker/cpu.cfs_quota_us": "-1\n",
+            "cpu,cpuacct/docker/cpu.cfs_period_us": "100000\n",
+            "memory/memory.limit_in_bytes": "3000000\n",
+            "memory/memory.stat": "total_cache 1500000\ntotal_rss 1000000\n",
+        },
+    ],
+    ids=["version 2", "version 1"],
+)
+def test_a_containers_limits_are_kept(cgroups, files):
+    assert usable_cores() == 64
+    cgroups(files)
+    assert (Pool().size, free_memory()) == (3, 2e6)
+
+
+@pytest.mark.parametrize("memory", [{"SLURM_MEM_PER_NODE": "4"}, {"SLURM_MEM_PER_CPU": "1"}])
+def test_a_slurm_allocation_is_kept(cgroups, monkeypatch, memory):
+    for name, value in (memory | {"SLURM_CPUS_ON_NODE": "4"}).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(psutil.Process, "memory_info", lambda _: SimpleNamespace(rss=2**20))
+    assert (usable_cores(), free_memory()) == (4, 3 * 2**20)
+
+
+def test_map_keeps_the_order():
+    with Pool(2) as pool:
+        assert [outcome.result for outcome in pool.map(int, ["3", "x", "1"])] == [3, None, 1]
 
 
 PARENT = """

@@ -1,15 +1,24 @@
 import multiprocessing
+import os
+import signal
 import subprocess
 import sys
 import time
+from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from ase.calculators.emt import EMT
 
 from molscatter.chem.dft import Method
+from molscatter.chem.methods.ase_calculator import CalculatorMethod
+from molscatter.chem.xtb import XTB
 from molscatter.errors import MolscatterError
 from molscatter.molecules.molecule import Molecule
 from molscatter.steps.label import label, relax, unlabelled
+from molscatter.storage.records import Provenance
 from molscatter.storage.store import Store
 
 SMALL = Method(basis="sto-3g")
@@ -40,7 +49,7 @@ def test_labels_are_computed_once_with_their_details(store, cli):
     assert value["dft_multiplicity"].tolist() == [1, 1, 2, 2]
     assert value["dipole_moment"] == pytest.approx([0, 1.85, 0, 0], abs=0.1)
     assert value["gap"] == pytest.approx(value["lumo"] - value["homo"])
-    assert store.sources()[0]["versions"][0]["packages"]["functional"] == "1*HYB_GGA_XC_PBEH"
+    assert store.sources()[0].versions[0].packages["functional"] == "1*HYB_GGA_XC_PBEH"
     before = files(store)
     assert label(store, Method("PBE0", "def2svp")).labelled == 0
     assert files(store) == before
@@ -74,6 +83,7 @@ def test_failures_are_kept_until_they_are_retried(store, cli):
             "'iodide' (HI): basis 'cc-pvdz' has no functions for I",
         ),
         (["--no-skip-unfit"], "'odd' (HCl): multiplicity 2 is impossible"),
+        (["--method", "gfn2-xtb", "--density"], "gives no electron density"),
         (["--workers", "0"], "workers must be above 0"),
     ],
 )
@@ -86,11 +96,81 @@ def test_refusals_come_before_any_work(store, cli, arguments, named):
     assert files(store) == before
 
 
-def test_unfit_molecules_can_be_set_aside(store):
-    store.add([unfit := hydride(92, 2.0)])
-    done = label(store, SMALL, skip_unfit=True)
+def test_a_molecule_that_the_method_cannot_treat_does_not_block_the_others(store):
+    unfit = hydride(92, 2.0)
+    store.add([unfit])
+    done = label(store, "gfn2-xtb", workers=1)
     assert (done.labelled, [failure.id for failure in done.failures]) == (2, [unfit.id])
-    assert not len(unlabelled(store, SMALL))
+    assert label(store, "gfn2-xtb").failed_before == 1
+
+
+def test_a_method_that_fits_no_molecule_leaves_no_trace(tmp_path):
+    store = Store(tmp_path)
+    store.add([hydride(92, 2.0)])
+    before = files(store)
+    with pytest.raises(MolscatterError, match=r"it holds U.*nothing was computed"):
+        label(store, "gfn2-xtb")
+    assert files(store) == before
+
+
+class NoForces(EMT):
+    def get_forces(self, atoms):
+        raise RuntimeError("no gradient")
+
+
+@pytest.mark.parametrize("has_energy", [True, False])
+def test_failed_forces_are_not_tried_again_and_do_not_block_the_energy(tmp_path, has_energy):
+    store, method = Store(tmp_path), CalculatorMethod("emt", NoForces())
+    store.add([hydride(1, 0.74)])
+    if has_energy:
+        label(store, method)
+    assert len(label(store, method, forces=True).failures) == 1
+    again = label(store, method, forces=True)
+    assert (again.failures, again.failed_before) == ([], 1)
+    label(store, method)
+    assert len(store.labelled(method)) == 1
+    assert len(label(store, method, forces=True, retry_failed=True).failures) == 1
+
+
+@dataclass(frozen=True)
+class KilledOnFluorine(XTB):
+    """Its worker is killed once for each file in the folder."""
+
+    folder: str = ""
+
+    def free_atom(self, atom, memory):
+        tokens = list(Path(self.folder).glob("kill*"))
+        if tokens and atom.formula == "F":
+            tokens[0].unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().free_atom(atom, memory)
+
+
+def test_a_worker_killed_during_a_free_atom_fails_no_molecule(store, tmp_path):
+    method = KilledOnFluorine(str(tmp_path))
+    for name in ("kill1", "kill2", "kill3"):
+        (tmp_path / name).touch()
+    done = label(store, method, workers=1)
+    assert (done.labelled, done.postponed, store.failures()) == (1, 1, [])
+    assert label(store, method, workers=1).labelled == 1  # in spite of one more kill
+
+
+def test_a_stored_free_atom_that_is_an_ion_is_not_used(tmp_path):
+    store = Store(tmp_path)
+    store.add([hydride(58, 2.0)])
+    cation = {"Ce": {"energy": -1.0, "multiplicity": 2}}
+    store.add_atom_references(Provenance("gfn2-xtb", XTB()), cation)
+    assert "not the neutral atom" in label(store, XTB(), workers=1).failures[0].cause
+
+
+def test_a_quick_method_does_not_commit_each_molecule(store, monkeypatch):
+    store.add(hydride(1, length) for length in np.linspace(0.5, 0.7, 300))
+    monkeypatch.setattr("molscatter.steps.label.WRITE_SECONDS", 1e9)
+    add_labels = Mock(wraps=store.add_labels)
+    monkeypatch.setattr(store, "add_labels", add_labels)
+    assert label(store, "gfn2-xtb", forces=True, workers=1).labelled == 302
+    assert add_labels.call_count == 1
+    assert len(store.labelled(XTB(), forces=True)) == 302
 
 
 def test_a_spent_budget_postpones_the_rest(store):
