@@ -1,13 +1,16 @@
 """Molecular energies in milliseconds, learned from DFT with solid-harmonic scattering."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from molscatter.errors import MolscatterError
+    from molscatter.errors import MolscatterError, UnfamiliarWarning, WrongLabelWarning
     from molscatter.features.transformer import Scattering
     from molscatter.models.calculator import Calculator
     from molscatter.models.file import load_model
+    from molscatter.models.in_memory import fit
+    from molscatter.models.model import Model
+    from molscatter.scattering.devices import computing_on
     from molscatter.scattering.images import MorletScattering2D
     from molscatter.scattering.volumes import HarmonicScattering3D
     from molscatter.storage.dataset import open_dataset
@@ -16,9 +19,14 @@ if TYPE_CHECKING:
 __all__ = [
     "Calculator",
     "HarmonicScattering3D",
+    "Model",
     "MolscatterError",
     "MorletScattering2D",
     "Scattering",
+    "UnfamiliarWarning",
+    "WrongLabelWarning",
+    "computing_on",
+    "fit",
     "load_densities",
     "load_model",
     "open_dataset",
@@ -28,9 +36,14 @@ __all__ = [
 _HOMES = {
     "Calculator": "models.calculator",
     "HarmonicScattering3D": "scattering.volumes",
+    "Model": "models.model",
     "MolscatterError": "errors",
     "MorletScattering2D": "scattering.images",
     "Scattering": "features.transformer",
+    "UnfamiliarWarning": "errors",
+    "WrongLabelWarning": "errors",
+    "computing_on": "scattering.devices",
+    "fit": "models.in_memory",
     "load_densities": "storage.densities",
     "load_model": "models.file",
     "open_dataset": "storage.dataset",
@@ -38,6 +51,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return resolve_name("importlib.metadata:version")("molscatter")
     if name not in _HOMES:
         raise AttributeError(f"module 'molscatter' has no attribute {name!r}")
-    return getattr(import_module(f"molscatter.{_HOMES[name]}"), name)
+    return resolve_name(f"molscatter.{_HOMES[name]}:{name}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

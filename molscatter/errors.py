@@ -1,4 +1,4 @@
-"""Errors that a user can act on."""
+"""Errors and warnings that a user can act on."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,14 @@ from difflib import get_close_matches
 
 class MolscatterError(ValueError):
     """Says what is wrong, where, and what to do, in one line."""
+
+
+class UnfamiliarWarning(UserWarning):
+    """A prediction was made outside the model's domain, so its interval is only a hint."""
+
+
+class WrongLabelWarning(UserWarning):
+    """A label that the others contradict was left out of a fit."""
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> MolscatterError:

@@ -1,15 +1,23 @@
 import json
-from typing import Annotated, Any
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from molscatter.cli.options import (
     DEFAULT_STORE,
+    DeviceOption,
     FoldsOption,
     JsonOption,
     PictureOption,
     StoreOption,
 )
+from molscatter.cli.outputs import ForceOption
+
+if TYPE_CHECKING:
+    from molscatter.steps.compare import Candidate
+
+POINTS_SHOWN = 7
 
 
 def compare(
@@ -23,6 +31,8 @@ def compare(
     target: Annotated[str, typer.Option(help="The property to learn.")] = "atomization_energy",
     folds: FoldsOption = None,
     out: PictureOption = None,
+    force: ForceOption = False,
+    device: DeviceOption = None,
     as_json: JsonOption = False,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
@@ -31,32 +41,34 @@ def compare(
     from molscatter.steps.compare import USUAL, compare, picture
     from molscatter.storage.store import Store
 
-    check_picture_path(out)
-    rows = compare(Store(store), candidates or USUAL, target, folds)
+    check_picture_path(out, force=force)
+    compared = compare(Store(store), candidates or USUAL, target=target, folds=folds)
     if out:
-        save_picture(picture(rows), out)
+        save_picture(picture(compared), out)
     if as_json:
-        print(json.dumps(rows))
+        print(json.dumps([asdict(candidate) for candidate in compared]))
     else:
-        _print(rows)
+        _print(compared)
 
 
-def _print(rows: list[dict[str, Any]]) -> None:
+def _print(candidates: list["Candidate"]) -> None:
     from molscatter.output.tables import print_table
-    from molscatter.steps.compare import CURVES
 
-    table = []
-    for row in rows:
-        scores = map(row.get, ("name", "mae", "rmse", "terms"))
-        table.append([*scores, 1e3 * row["seconds_to_predict"], row["tested"]])
-    print_table(["", "MAE", "RMSE", "terms", "ms a molecule", "tested"], table)
-    for label, key in CURVES.items():
-        if table := [[row["name"], *_some_points(row[key])] for row in rows if row[key]]:
-            print(f"\nMAE on the first fold, by {label}")
-            print_table([], table)
+    print_table(
+        ["", "MAE", "RMSE", "terms", "ms a molecule", "tested"],
+        [
+            [c.name, c.mae, c.rmse, c.terms, 1e3 * c.seconds_to_predict, c.tested]
+            for c in candidates
+        ],
+    )
+    for against in candidates[0].curves:
+        rows = [[c.name, *_some_points(c.curves[against])] for c in candidates if c.curves[against]]
+        if rows:
+            print(f"\nMAE on the first fold, by {against}")
+            print_table([], rows)
 
 
 def _some_points(curve: list[tuple[int, float]]) -> list[str]:
-    """Up to seven, ending with the last."""
-    stride = len(curve) // 7 + 1
+    """Evenly chosen, and ending with the last."""
+    stride = len(curve) // POINTS_SHOWN + 1
     return [f"{n}: {error:.3g}" for n, error in curve[(len(curve) - 1) % stride :: stride]]

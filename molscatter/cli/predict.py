@@ -9,9 +9,11 @@ from molscatter.cli.inputs import (
     EnergyUnitOption,
     FilesArgument,
     LengthUnitOption,
+    MapOption,
     SmilesOption,
 )
-from molscatter.cli.options import DEFAULT_SPACING, SpacingOption
+from molscatter.cli.options import DEFAULT_SPACING, DeviceOption, SpacingOption
+from molscatter.cli.outputs import ForceOption
 from molscatter.errors import MolscatterError
 
 
@@ -21,11 +23,14 @@ def predict(
     smiles: SmilesOption = None,
     length_unit: LengthUnitOption = None,
     energy_unit: EnergyUnitOption = None,
+    keys: MapOption = None,
     cube: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Write the learned densities here, as cube files."),
     ] = None,
     spacing: SpacingOption = DEFAULT_SPACING,
+    force: ForceOption = False,
+    device: DeviceOption = None,
 ) -> None:
     """Predict for molecules, as CSV with one row for each record, in order.
 
@@ -38,16 +43,20 @@ def predict(
     from molscatter.output.tables import write_csv
     from molscatter.steps.predict import Row, predict
 
-    units = Units.declared(energy_unit or (), length_unit)
+    units = Units.declared(energy_unit or (), length_unit, keys or ())
     # Only its density tells a cube's charge.
     records = with_fitted_densities(read_records(files or (), smiles or (), units))
-    loaded, remarks = load_model(model), Remarks()
+    loaded = load_model(model)
+    remarks = Remarks()
     if cube:
         from molscatter.steps.cubes import CubeRow, predict_cubes
 
-        if not (operator := loaded.preparation.operator if isinstance(loaded, Model) else loaded):
+        operator = loaded
+        if isinstance(loaded, Model):
+            operator = loaded.densities and loaded.densities.operator
+        if not operator:
             raise MolscatterError(f"{model} predicts no densities; train --target electron_density")
-        rows = predict_cubes(operator, records, remarks, cube, spacing)
+        rows = predict_cubes(operator, records, remarks, cube, spacing, force=force)
         write_csv(sys.stdout, CubeRow._fields, rows)
     elif isinstance(loaded, Model):
         write_csv(sys.stdout, Row._fields, predict(loaded, records, remarks))

@@ -1,9 +1,13 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from molscatter.cli.options import DEFAULT_STORE, StoreOption
+from molscatter.cli.options import DEFAULT_STORE, DeviceOption, StoreOption
+
+if TYPE_CHECKING:
+    from molscatter.steps.rebuild import WantedModel
+    from molscatter.storage.store import Store
 
 
 def rebuild(
@@ -12,33 +16,47 @@ def rebuild(
         typer.Argument(metavar="[RECIPE.toml]", help="Also train the models that it asks for."),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the work.")] = False,
+    device: DeviceOption = None,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Recompute the features and models that are stale or damaged. Labels are kept."""
-    from molscatter.flows.recipe import load_recipe
     from molscatter.output.progress import printable
-    from molscatter.steps.active import split
     from molscatter.steps.rebuild import plan_rebuild
-    from molscatter.steps.train import check_choice
     from molscatter.storage.store import Store
 
-    opened, wanted = Store.existing(store), []
-    if recipe:
-        loaded = load_recipe(recipe)
-        for entry in loaded.train:
-            check_choice(entry.preset, entry.model, entry.out, entry.target, entry.delta)
-            target = loaded.target(opened, entry)
-            request = dict(entry, target=target, delta=entry.base(opened))
-            if loaded.active:  # only a candidate, which the next run tests
-                request |= {
-                    "ids": split(opened, target)[0],
-                    "promote": False,
-                    "out": None,
-                }
-            wanted.append(request)
-    if not (jobs := plan_rebuild(opened, wanted)):
+    opened = Store.existing(store)
+    repairs = plan_rebuild(opened, _wanted_by(recipe, opened) if recipe else [])
+    if not repairs:
         print("nothing is stale or damaged")
-    for job in jobs:
-        print(printable(f"would {job.description}" if dry_run else job.description), flush=True)
+    for repair in repairs:
+        print(
+            printable(f"would {repair.description}" if dry_run else repair.description), flush=True
+        )
         if not dry_run:
-            job.run()
+            repair.run()
+
+
+def _wanted_by(path: Path, store: "Store") -> list["WantedModel"]:
+    from molscatter.flows.recipe import load_recipe
+    from molscatter.steps.active import split
+    from molscatter.steps.rebuild import WantedModel
+    from molscatter.steps.runs import TrainingRequest
+    from molscatter.steps.train import check_training
+
+    recipe = load_recipe(path)
+    wanted = []
+    for entry in recipe.train:
+        request = TrainingRequest(
+            target=recipe.target(store, entry),
+            preset=entry.preset,
+            model=entry.model,
+            folds=entry.folds,
+            delta=entry.base(store),
+        )
+        check_training(request, out=entry.out)
+        if recipe.active:  # only a candidate, which the next run tests
+            training_ids, _ = split(store, request.target)
+            wanted.append(WantedModel(request, ids=training_ids, promote=False))
+        else:
+            wanted.append(WantedModel(request, out=entry.out))
+    return wanted

@@ -1,16 +1,36 @@
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from molscatter.chem.methods import METHODS
 from molscatter.cli.options import (
     DEFAULT_STORE,
+    DeviceOption,
     EngineOption,
     FoldsOption,
     JsonOption,
     PresetOption,
     StoreOption,
+)
+from molscatter.cli.outputs import ForceOption
+from molscatter.models.registry import MODELS
+
+if TYPE_CHECKING:
+    from molscatter.steps.runs import RunRecord
+
+_IN_JSON = (
+    "model",
+    "preset",
+    "unit",
+    "n",
+    "tested",
+    "folds",
+    "terms",
+    "seconds",
+    "smiles_mae",
+    "suspects",
 )
 
 
@@ -22,9 +42,7 @@ def train(
     model: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME",
-            help="ridge, pls, sparse, multilinear, laplacian, kernel or neural.  "
-            "[default: the best for the data]",
+            metavar="NAME", help=f"{', '.join(MODELS)}.  [default: the best for the data]"
         ),
     ] = None,
     folds: FoldsOption = None,
@@ -33,42 +51,57 @@ def train(
         bool | None,
         typer.Option(
             "--extensive/--intensive",
-            help="Whether the property adds up over atoms.  [default: by its name and values]",
+            help="Whether the property adds up over atoms.  [default: by its values]",
         ),
     ] = None,
     delta: Annotated[
         str | None,
         typer.Option(
-            metavar="SOURCE|PROPERTY",
-            help="Learn the difference from a cheaper value, such as that of pbe/sto-3g.",
+            metavar="METHOD|SOURCE|PROPERTY",
+            help=f"Learn the difference from a cheaper value: {', '.join(METHODS)}, or an "
+            "imported one.",
         ),
     ] = None,
+    smiles: Annotated[
+        bool,
+        typer.Option(
+            "--smiles/--no-smiles",
+            help="Whether to also learn the geometries that `predict` builds from SMILES.",
+        ),
+    ] = True,
     engine: EngineOption = "torch",
+    device: DeviceOption = None,
+    force: ForceOption = False,
     as_json: JsonOption = False,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
-    """Featurize what is missing, cross-validate, and fit a model to all the molecules."""
+    """Fit a model to all the molecules, and measure it on held-out ones."""
     from molscatter.output.progress import printable
-    from molscatter.steps.runs import describe_run
     from molscatter.steps.train import train
     from molscatter.storage.store import Store
 
-    run = train(
+    result = train(
         Store(store),
-        target,
-        preset,
-        model,
-        folds,
-        out,
+        target=target,
+        preset=preset,
+        model=model,
+        folds=folds,
         engine=engine,
         extensive=extensive,
         delta=delta,
+        smiles=smiles,
+        out=out,
+        force=force,
     )
-    path = str(out or run.model_path)
+    path = str(out or result.model_path)
     if as_json:
-        shown = ("model", "preset", "unit", "n", "tested", "folds", "terms", "seconds")
-        result = {"target": run.target, "mae": None, "rmse": None, **run.record.get("scores", {})}
-        result |= {name: run.record[name] for name in shown if name in run.record}
-        print(json.dumps(result | {"path": path}))
+        print(json.dumps(_summary(result.record) | {"path": path}))
     else:
-        print(printable(describe_run(run)), printable(f"model: {path}"), sep="\n")
+        print(printable(str(result.record)))
+        print(printable(f"model: {path}"))
+
+
+def _summary(record: "RunRecord") -> dict[str, Any]:
+    fields = record.as_json()
+    summary = {"target": record.request.target, "mae": None, "rmse": None}
+    return summary | fields.get("scores", {}) | {k: fields[k] for k in _IN_JSON if k in fields}

@@ -14,8 +14,9 @@ from molscatter.errors import MolscatterError
 from molscatter.flows.recipe import Needed, Recipe, Schedule
 from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.property_name import PropertyName
-from molscatter.steps.train import check_choice
-from molscatter.steps.train_density import is_density
+from molscatter.steps.densities import is_density
+from molscatter.steps.runs import TrainingRequest
+from molscatter.steps.train import check_training
 from molscatter.storage.store import Store
 
 
@@ -78,10 +79,7 @@ def _check_models(recipe: Recipe, store: Store) -> None:
                 raise MolscatterError(
                     f"{name}: neither the store nor the recipe has {spelled.source}"
                 )
-        check_choice(
-            preset=entry.preset,
-            model=entry.model,
-            out=entry.out,
-            target=entry.target,
-            delta=entry.delta,
+        request = TrainingRequest(
+            target=entry.target, preset=entry.preset, model=entry.model, delta=entry.delta
         )
+        check_training(request, out=entry.out)

@@ -22,7 +22,7 @@ from molscatter.steps.featurize import featurize
 from molscatter.steps.generate import count_generated, generate, generated_ids
 from molscatter.steps.label import FAILURES_NAMED, headlines
 from molscatter.steps.report import build_report
-from molscatter.steps.runs import describe_run, export_model
+from molscatter.steps.runs import export_model
 from molscatter.steps.train import train
 from molscatter.storage.records import Run
 from molscatter.storage.store import Store
@@ -114,7 +114,7 @@ def _featurize(store: Store, preset: str) -> None:
 def _fit(store: Store, target: str, entry: Train, ids: ArrayLike | None = None) -> Run:
     """A model of part of the data is a candidate: it is neither made current nor saved."""
     is_final = ids is None
-    run = train(
+    result = train(
         store=store,
         target=target,
         preset=entry.preset,
@@ -125,8 +125,8 @@ def _fit(store: Store, target: str, entry: Train, ids: ArrayLike | None = None) 
         out=entry.out if is_final else None,
         promote=is_final,
     )
-    tell(describe_run(run))
-    return run
+    tell(str(result.record))
+    return result.stored()
 
 
 def _train(store: Store, recipe: Recipe, entry: Train) -> Run:

@@ -6,6 +6,7 @@ from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
 from molscatter.output.progress import printable
+from molscatter.steps.runs import RunRecord
 from molscatter.storage.records import Run
 from molscatter.storage.store import Store
 
@@ -18,11 +19,10 @@ def tell(result: str) -> None:
 
 
 def publish(store: Store, runs: Sequence[Run], summaries: Sequence[str]) -> None:
-    errors = [
-        {"target": run.target, **{key: run.record[key] for key in ("model", "preset", "n")}}
-        | (run.record.get("scores") or {})
-        for run in runs
-    ]
+    errors = []
+    for record in map(RunRecord.of, runs):
+        row = {"target": record.request.target, "model": record.model, "preset": record.preset}
+        errors.append(row | {"n": record.n} | (vars(record.scores) if record.scores else {}))
     create_table_artifact(errors, "errors", "Held-out errors")
     for summary in summaries:
         create_markdown_artifact(summary, "report", "The report's summary")

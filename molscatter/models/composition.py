@@ -1,82 +1,108 @@
-"""The composition baseline, and with it what a model knows: its elements, charges and spins."""
+"""The elements, charges and spins that a model knows, and its baseline on them."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from molscatter.density import Density
 from molscatter.errors import MolscatterError
 from molscatter.features.descriptor import symbols
-from molscatter.models.arrays import Floats, least_squares
+from molscatter.models.arrays import Floats
 from molscatter.molecules.geometry import Structure
+from molscatter.molecules.state import ElectronicState, state_of
 
-State = tuple[int, int]
-"""The charge, and the multiplicity where it is stated to be above a doublet's, else 0."""
+SINGLET_OR_DOUBLET = 0
+"""The multiplicity in a model of format 1, which did not tell the two apart."""
 
-NEUTRAL: State = (0, 0)
-_ORBITAL_WORDS = ("gap", "homo", "lumo", "ioniz", "ionis", "affinity", "excit")
+# With fewer molecules than this, and a smaller share, no interval can be trusted for a state.
+FEW_MOLECULES = 5
+SMALL_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class Composition:
+    """What the training molecules were made of.
+
+    Attributes:
+        elements: Their atomic numbers, in ascending order.
+        states: Their charges and spins.
+        rare_states: Those that only a few of them had.
+    """
+
     elements: tuple[int, ...]
-    states: tuple[State, ...]
+    states: tuple[ElectronicState, ...]
+    rare_states: tuple[ElectronicState, ...] = ()
 
     @classmethod
-    def of(cls, structures: Sequence[Structure]) -> "Composition":
-        numbers = np.unique(np.concatenate([s.numbers for s in structures]))
-        return cls(tuple(numbers.tolist()), tuple(sorted(set(map(state_of, structures)))))
+    def of(cls, molecules: Sequence[Structure]) -> Self:
+        numbers = np.unique(np.concatenate([molecule.numbers for molecule in molecules]))
+        counts = Counter(map(_lowest_state, molecules))
+        enough = min(FEW_MOLECULES, SMALL_SHARE * len(molecules))
+        return cls(
+            elements=tuple(numbers.tolist()),
+            states=tuple(sorted(counts)),
+            rare_states=tuple(sorted(state for state in counts if counts[state] < enough)),
+        )
 
-    def check(self, structure: Structure) -> None:
-        if objection := self._objection(structure):
-            raise MolscatterError("the model never saw {}; it was trained on {}".format(*objection))
+    @classmethod
+    def restore(cls, fields: Mapping[str, Any]) -> Self:
+        """The inverse of `dataclasses.asdict`, after JSON."""
+        return cls(
+            elements=tuple(fields["elements"]),
+            states=tuple(map(ElectronicState._make, fields["states"])),
+            rare_states=tuple(map(ElectronicState._make, fields.get("rare_states", ()))),
+        )
 
-    def covers(self, structure: Structure) -> bool:
-        return not self._objection(structure)
+    def check(self, molecule: Structure) -> None:
+        """Refuse an element, a charge or a spin that no training molecule had."""
+        if not self.covers(molecule):
+            unseen = sorted(set(molecule.numbers.tolist()).difference(self.elements))
+            new = symbols(unseen) if unseen else [_describe(_lowest_state(molecule))]
+            known = symbols(self.elements) if unseen else map(_describe, self.states)
+            raise MolscatterError(
+                f"the model never saw {', '.join(new)}; it was trained on {', '.join(known)}"
+            )
 
-    def _objection(self, structure: Structure) -> tuple[str, str] | None:
-        """What is new about the molecule, and what is known instead."""
-        if unseen := set(structure.numbers.tolist()).difference(self.elements):
-            return ", ".join(symbols(sorted(unseen))), ", ".join(symbols(self.elements))
-        if (state := state_of(structure)) not in self.states:
-            return _describe(state), ", ".join(map(_describe, self.states))
-        return None
+    def covers(self, molecule: Structure) -> bool:
+        knows_elements = set(molecule.numbers.tolist()).issubset(self.elements)
+        return knows_elements and self._known_state(molecule) in self.states
 
-    def columns(self, structures: Sequence[Structure]) -> Floats:
-        """The count of each element, then a flag for each state but the neutral one."""
-        flagged, last = [s for s in self.states if s != NEUTRAL], max(self.elements)
-        counts = np.array([np.bincount(s.numbers, minlength=last + 1) for s in structures])
-        flags = [[state == other for other in flagged] for state in map(state_of, structures)]
+    def doubt(self, molecule: Structure) -> str:
+        """Why a covered molecule's charge and spin may still be outside the domain, or ""."""
+        state = _lowest_state(molecule)
+        if state in self.rare_states:
+            return f"the model saw {_describe(state)} in fewer than {FEW_MOLECULES} molecules"
+        if state.multiplicity == 2 and state not in self.states:
+            return "it is a radical, and the model does not record whether it saw any"
+        return ""
+
+    def columns(self, molecules: Sequence[Structure]) -> Floats:
+        """(molecules, columns): each element's count, then a flag for each ion or open shell."""
+        size = max(self.elements) + 1
+        counts = np.array([np.bincount(molecule.numbers, minlength=size) for molecule in molecules])
+        flagged = [state for state in self.states if state.charge or state.multiplicity > 1]
+        flags = [[own == state for state in flagged] for own in map(self._known_state, molecules)]
         return np.hstack([counts[:, self.elements], np.array(flags, float)])
 
-
-def state_of(structure: Structure) -> State:
-    """From a `Molecule`'s fields, a density's integral, or what `ase.Atoms` carry."""
-    if isinstance(structure, Density):
-        return round(-structure.electrons("deformation")), 0
-    fields = getattr(structure, "info", None) or vars(structure)
-    partial = getattr(structure, "arrays", {}).get("initial_charges", 0)
-    charge = round(float(fields.get("charge", np.sum(partial))))
-    multiplicity = int(fields.get("multiplicity", 0))
-    return charge, multiplicity if multiplicity > 2 else 0
+    def _known_state(self, molecule: Structure) -> ElectronicState:
+        state = _lowest_state(molecule)
+        if state not in self.states and state.multiplicity <= 2:
+            return ElectronicState(state.charge, SINGLET_OR_DOUBLET)
+        return state
 
 
-def is_extensive(name: str, structures: Sequence[Structure], values: Floats) -> bool:
-    """Whether a property adds up over atoms: by its name, or else by which baseline fits better."""
-    if any(word in name.lower() for word in _ORBITAL_WORDS):
-        return False
-    if name in ("energy", "free_energy", "total_energy", "atomization_energy"):
-        return True
-    counts = Composition.of(structures).columns(structures)
-    sizes = np.array([[len(s.numbers)] for s in structures])
-    summed, averaged = (
-        np.std(c @ least_squares(c, values) - values) for c in (counts, counts / sizes)
-    )
-    return bool(summed < 0.9 * averaged)
+def _lowest_state(molecule: Structure) -> ElectronicState:
+    """An unstated multiplicity becomes the lowest that the number of electrons allows."""
+    charge, multiplicity = state_of(molecule)
+    electrons = int(molecule.numbers.sum()) - charge
+    return ElectronicState(charge, multiplicity or 1 + electrons % 2)
 
 
-def _describe(state: State) -> str:
-    charge, multiplicity = state
-    text = f"charge {charge:+d}" if charge else "charge 0"
-    return f"{text} with multiplicity {multiplicity}" if multiplicity else text
+def _describe(state: ElectronicState) -> str:
+    charge = f"charge {state.charge:+d}" if state.charge else "charge 0"
+    if state.multiplicity == SINGLET_OR_DOUBLET:
+        return charge
+    spin = {1: "a closed shell", 2: "a radical"}.get(state.multiplicity)
+    return f"{charge} as {spin}" if spin else f"{charge} with multiplicity {state.multiplicity}"

@@ -1,103 +1,318 @@
-"""A trained model: everything between a geometry and a prediction."""
+"""A trained model: everything between a molecule and a prediction."""
 
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from molscatter.errors import MolscatterError
+from molscatter.errors import MolscatterError, UnfamiliarWarning
 from molscatter.features.batch import Batch
-from molscatter.features.engine import check_all, map_batches
-from molscatter.models.arrays import Floats
+from molscatter.features.descriptor import symbols
+from molscatter.features.engine import map_batches
+from molscatter.models import archive
+from molscatter.models.arrays import Floats, State
+from molscatter.models.bases import Base
 from molscatter.models.composition import Composition
+from molscatter.models.densities.sources import DensitySource
+from molscatter.models.geometries import Geometries
+from molscatter.models.inputs import MoleculeLike, as_molecules, is_single
 from molscatter.models.predictor import Predictor
-from molscatter.models.preparation import Preparation
+from molscatter.models.target import Target
 from molscatter.models.uncertainty import Uncertainty
-from molscatter.molecules.geometry import Structure
+from molscatter.molecules.molecule import Molecule, is_built
+from molscatter.scattering.precision import full_precision
+
+T = TypeVar("T")
 
 
 class Prediction(NamedTuple):
+    """What `Model.assess` returns: arrays of shape (molecules,), or numbers for one molecule.
+
+    Attributes:
+        value: In the target's unit.
+        half_width: Half the width of the 90% interval, in the same unit.
+        novelty: Above 1, some atom's surroundings are unlike any in the training set.
+        unfamiliar: Whether the molecule is outside the model's domain, by its novelty or for
+            another reason. The interval is then only a hint.
+    """
+
     value: Floats
     half_width: Floats
-    """Of the 90% interval."""
     novelty: Floats
-    """Above 1, a molecule is further from the training set than 99% of its own are."""
     unfamiliar: NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
-class Target:
-    name: str
-    unit: str
-    extensive: bool
-    """If not, the regressor learns the property times the number of atoms."""
+class Answer:
+    """One molecule's prediction, with all that qualifies it.
 
-    def scales(self, structures: Sequence[Structure]) -> Floats:
-        return np.array([1.0 if self.extensive else len(s.numbers) for s in structures], float)
+    Attributes:
+        value: In the target's unit.
+        half_width: Half the width of the 90% interval.
+        novelty: The molecule's.
+        atom_novelty: (atoms,).
+        doubt: Why it is outside the model's domain; empty if it is inside.
+        forces: (atoms, 3), kcal/mol/Å, where they were asked for.
+    """
+
+    value: float
+    half_width: float
+    novelty: float
+    atom_novelty: Floats
+    doubt: str = ""
+    forces: Floats | None = None
 
 
-@dataclass
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Model:
+    """A fitted model, from `fit` or `load_model`.
+
+    Attributes:
+        target: What it predicts: `target.name` and `target.unit`.
+        mae: Its mean absolute error on the training molecules that its regressor held out, in
+            the target's unit, if that is known.
+        from_smiles: The model that answers for geometries built from SMILES, where the training
+            geometries were of another kind. It has its own `mae` and intervals.
+    """
+
     target: Target
     preset: str
-    learned: Predictor
+    predictor: Predictor
     composition: Composition
+    geometries: Geometries
     uncertainty: Uncertainty
-    geometries: tuple[str, ...]
-    """How the training geometries were made."""
-    preparation: Preparation
+    base: Base | None = None
+    densities: DensitySource | None = None
+    mae: float | None = None
+    from_smiles: "Model | None" = None
+
+    def __repr__(self) -> str:
+        unit = f" in {self.target.unit}" if self.target.unit else ""
+        base = f", correcting {self.base.name}" if self.base else ""
+        error = "" if self.mae is None else f"; held-out MAE {self.mae:.3g}"
+        return (
+            f"<Model of {self.target.name}{unit}: {self.predictor.model} on {self.preset}{base}; "
+            f"{', '.join(symbols(self.composition.elements))}{error}>"
+        )
+
+    def predict(self, molecules: MoleculeLike | Iterable[MoleculeLike]) -> Floats:
+        """Predict the target.
+
+        Args:
+            molecules: `ase.Atoms` in Å, SMILES or RDKit molecules: one, or any number of them.
+
+        Returns:
+            (molecules,), in the target's unit. For one molecule outside a list, a number.
+
+        Raises:
+            MolscatterError: For a bad geometry, or an element, charge or spin that the model
+                never saw.
+
+        Warns:
+            UnfamiliarWarning: If a molecule is outside the model's domain.
+        """
+        answers = self._answers_or_raise(molecules)
+        doubted = [place for place, answer in enumerate(answers) if answer.doubt]
+        if doubted:
+            others = f" (and {len(doubted) - 1} more: see `assess`)" if len(doubted) > 1 else ""
+            message = f"molecule {doubted[0] + 1}: {answers[doubted[0]].doubt}{others}"
+            warnings.warn(message, UnfamiliarWarning, stacklevel=2)
+        values = np.array([answer.value for answer in answers])
+        return values[0] if is_single(molecules) else values
+
+    def assess(self, molecules: MoleculeLike | Iterable[MoleculeLike]) -> Prediction:
+        """Like `predict`, with each value's interval and a flag in place of the warning."""
+        answers = self._answers_or_raise(molecules)
+        which: Any = 0 if is_single(molecules) else slice(None)
+        return Prediction(
+            value=np.array([answer.value for answer in answers])[which],
+            half_width=np.array([answer.half_width for answer in answers])[which],
+            novelty=np.array([answer.novelty for answer in answers])[which],
+            unfamiliar=np.array([bool(answer.doubt) for answer in answers], bool)[which],
+        )
+
+    def save(self, path: str | Path, *, force: bool = False) -> None:
+        """Write the model as one file, which `load_model` opens.
+
+        Args:
+            path: Where. An earlier model there is replaced.
+            force: Whether to replace any other file too.
+        """
+        archive.write_archive(Path(path).expanduser(), self.header(), self.arrays(), force=force)
 
     @property
     def has_forces(self) -> bool:
-        return self.learned.descriptor.has_gradient and not self.preparation
+        """Whether `Calculator` can give forces with it."""
+        return not self.lack_of_forces()
 
-    def check(self, structure: Structure) -> None:
+    def lack_of_forces(self) -> str:
+        """Why it gives no forces, or ""."""
+        if not self.target.is_energy:
+            return f"{self.target.name} is not known to be a molecule's energy"
+        if not self.predictor.descriptor.has_gradient:
+            return f"the preset {self.preset!r} has no gradient"
+        if self.base:
+            return "" if self.base.has_forces else f"its base, {self.base.name}, has none"
+        if not self.geometries.show_slopes:
+            return (
+                "it was trained on minima alone, without forces; train it on forces or displaced "
+                "geometries, or with --delta gfn2-xtb"
+            )
+        return ""
+
+    def check(self, molecule: Molecule) -> None:
         """Refuse an element, a charge or a spin that the model never saw, or an unfit shape."""
-        self.composition.check(structure)
-        self.preparation.check(structure)
-        if not self.preparation.density:  # which is yet to come
-            self.learned.descriptor.check(structure)
+        if self.target.is_zero_for(molecule):
+            return
+        model = self.model_for(molecule)
+        model.composition.check(molecule)
+        if model.densities:
+            model.densities.check(molecule)
+        else:
+            model.predictor.descriptor.check(molecule)
 
-    def predict(self, structures: Iterable[Structure]) -> Floats:
-        """One value for each `ase.Atoms`, in the target's unit."""
-        check_all(molecules := list(structures), self.check)
-        if not molecules:
-            return np.empty(0)
-        if self.preparation:
-            for place, result in enumerate(self.preparation.completed(molecules)):
-                if isinstance(result, MolscatterError):
-                    raise MolscatterError(f"molecule {place + 1}: {result}")
-                molecules[place] = result
-        values = map_batches(self.learned, molecules, self.learned.descriptor)
-        return self.complete(values, molecules)
+    def model_for(self, molecule: Molecule) -> "Model":
+        """This model, or `from_smiles`."""
+        return self.from_smiles if self.from_smiles and is_built(molecule.geometry) else self
 
-    def assess(self, structures: Iterable[Structure]) -> Prediction:
-        """Predictions with their intervals."""
-        values = self.predict(molecules := list(structures))
-        novelty = self.uncertainty.novelty(molecules) if molecules else values
-        return Prediction(values, self.uncertainty.half_width(novelty), novelty, novelty > 1)
+    def answers(self, molecules: Sequence[Molecule]) -> list[Answer | MolscatterError]:
+        """For molecules that passed `check`. A calculation that fails costs only its own answer."""
+        results: dict[int, Answer | MolscatterError] = {}
+        places_by_model: dict[Model, list[int]] = {}
+        for place, molecule in enumerate(molecules):
+            if self.target.is_zero_for(molecule):
+                results[place] = _FREE_ATOM
+            else:
+                places_by_model.setdefault(self.model_for(molecule), []).append(place)
+        for model, places in places_by_model.items():
+            own = model._own_answers([molecules[place] for place in places])
+            results.update(zip(places, own, strict=True))
+        return [results[place] for place in range(len(molecules))]
 
-    def energy_and_forces(self, structure: Structure) -> tuple[float, Floats]:
-        """The prediction and minus its gradient, (atoms, 3) per Å, both in double precision."""
-        if not self.target.extensive:
-            raise MolscatterError(f"{self.target.name} is not an energy, so it has no forces")
-        if not self.has_forces:
-            cause = "a base value" if self.preparation.base else f"the preset {self.preset!r}"
-            raise MolscatterError(f"a model with {cause} gives no forces")
-        check_all([structure], self.check)
-        batch = Batch.of([structure], dtype=torch.float64)
+    @full_precision()
+    def answer_with_forces(self, molecule: Molecule) -> Answer:
+        """In double precision, for a molecule that passed `check`, by a model that `has_forces`."""
+        if self.target.is_zero_for(molecule):
+            return _FREE_ATOM
+        self.predictor.descriptor.check_gradient(molecule)
+        forces = np.zeros_like(molecule.positions)
+        if self.base:
+            (attached,) = self.base.attach([molecule], forces=True)
+            if isinstance(attached, MolscatterError):
+                raise attached
+            molecule = attached
+            forces += molecule.forces[self.base.name]
+        batch = Batch.of([molecule], dtype=torch.float64)
         with torch.enable_grad():
             batch.positions.requires_grad_()
-            learned = self.learned(batch)
+            learned = self.predictor(batch)
             (gradient,) = torch.autograd.grad(learned.sum(), batch.positions)
-        return self.complete(learned.detach().cpu().numpy(), [structure]).item(), -gradient.numpy()
+        forces -= gradient.numpy()
+        (answer,) = self._qualified(learned.detach().cpu().numpy(), [molecule], forces)
+        return answer
 
-    def complete(self, learned: Floats, structures: Sequence[Structure]) -> Floats:
-        """Predictions, from the learned part."""
-        plain = self.composition.columns(structures) @ self.learned.state["baseline_weights_"]
-        return (learned + plain) / self.target.scales(structures) + self.preparation.offsets(
-            structures
+    def values(self, learned: Floats, molecules: Sequence[Molecule]) -> Floats:
+        """Predictions, from the predictor's part. The molecules carry their base values."""
+        baseline = self.composition.columns(molecules) @ self.predictor.baseline_weights
+        return (learned + baseline) / self.target.scales(molecules) + base_values(
+            self.base, molecules
         )
+
+    def header(self) -> dict[str, Any]:
+        """All of a model file but its arrays. `file.py` reads it."""
+        return {
+            "target": vars(self.target),
+            "preset": self.preset,
+            "features": self.predictor.descriptor.describe(),
+            **self.predictor.header(),
+            **self.uncertainty.header(),
+            "composition": vars(self.composition),
+            "geometries": vars(self.geometries),
+            "mae": self.mae,
+            "base": self.base and self.base.header(),
+            "densities": self.densities
+            and {"kind": self.densities.kind, **self.densities.header()},
+            "from_smiles": self.from_smiles and self.from_smiles.header(),
+        }
+
+    def arrays(self) -> State:
+        """The arrays of a model file."""
+        arrays = archive.prefixed("regressor.", self.predictor.arrays())
+        arrays |= self.uncertainty.arrays()
+        if self.densities:
+            arrays |= archive.prefixed("operator.", self.densities.arrays())
+        if self.from_smiles:
+            arrays |= archive.prefixed("from_smiles.", self.from_smiles.arrays())
+        return arrays
+
+    def _answers_or_raise(self, given: MoleculeLike | Iterable[MoleculeLike]) -> list[Answer]:
+        answers = []
+        for number, answer in enumerate(self.answers(as_molecules(given, self.check)), start=1):
+            if isinstance(answer, MolscatterError):
+                raise MolscatterError(f"molecule {number}: {answer}")
+            answers.append(answer)
+        return answers
+
+    def _own_answers(self, molecules: Sequence[Molecule]) -> list[Answer | MolscatterError]:
+        prepared: Sequence[Molecule | MolscatterError] = molecules
+        if self.base:
+            prepared = _past_errors(self.base.attach, prepared)
+        if self.densities:
+            prepared = _past_errors(self.densities.attach, prepared)
+        return _past_errors(self._answer_prepared, prepared)
+
+    def _answer_prepared(self, molecules: Sequence[Molecule]) -> list[Answer]:
+        learned = map_batches(self.predictor, molecules, self.predictor.descriptor)
+        return self._qualified(learned, molecules)
+
+    def _qualified(
+        self, learned: Floats, molecules: Sequence[Molecule], forces: Floats | None = None
+    ) -> list[Answer]:
+        values = self.values(learned, molecules)
+        found = self.uncertainty.assess(molecules)
+        return [
+            Answer(
+                value=float(values[row]),
+                half_width=float(found.half_width[row]),
+                novelty=float(found.novelty[row]),
+                atom_novelty=found.atom_novelty[row],
+                doubt=self._doubt(molecule, found.novelty[row], found.atom_novelty[row]),
+                forces=forces,
+            )
+            for row, molecule in enumerate(molecules)
+        ]
+
+    def _doubt(self, molecule: Molecule, novelty: float, atom_novelty: Floats) -> str:
+        reason = self.composition.doubt(molecule) or self.geometries.doubt(molecule)
+        if not reason and not novelty <= 1:
+            reason = "it is unlike the training set"
+            if np.ptp(atom_novelty) > 0:
+                atom = int(atom_novelty.argmax())
+                reason += f", most of all at atom {atom + 1} ({symbols(molecule.numbers)[atom]})"
+        return f"{reason}, so its error may exceed the interval" if reason else ""
+
+
+_FREE_ATOM = Answer(
+    value=0.0, half_width=0.0, novelty=0.0, atom_novelty=np.zeros(1), forces=np.zeros((1, 3))
+)
+
+
+def base_values(base: Base | None, molecules: Sequence[Molecule]) -> Floats:
+    """(molecules,): the values that were attached to them, or zeros if there is no base."""
+    if base is None:
+        return np.zeros(len(molecules))
+    return np.array([molecule.properties[base.name] for molecule in molecules])
+
+
+def _past_errors(
+    step: Callable[[list[Molecule]], Sequence[T]], items: Sequence[Molecule | MolscatterError]
+) -> list[T | MolscatterError]:
+    """The step's result for each molecule. An earlier step's error keeps its place."""
+    molecules = [item for item in items if isinstance(item, Molecule)]
+    results = iter(step(molecules) if molecules else ())
+    return [next(results) if isinstance(item, Molecule) else item for item in items]

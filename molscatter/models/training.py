@@ -1,146 +1,149 @@
-"""Fitting a model to molecules in memory, and measuring it on folds that it has not seen."""
+"""Fitting a model to molecules in memory."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from molscatter.errors import MolscatterError
 from molscatter.features.descriptor import Descriptor
-from molscatter.features.engine import compute_features
-from molscatter.models.arrays import Floats, Forces, Rows, least_squares
-from molscatter.models.atomwise.regressor import AtomwiseRegressor
+from molscatter.features.presets import find_preset
+from molscatter.models.arrays import Floats, Forces, Rows
+from molscatter.models.bases import Base
 from molscatter.models.composition import Composition
-from molscatter.models.finite_differences import FiniteDifferences
-from molscatter.models.matrix.linear import Differences, SmoothRegressor
-from molscatter.models.model import Model, Target
-from molscatter.models.predictor import Predictor
-from molscatter.models.preparation import Preparation
-from molscatter.models.registry import new_regressor
+from molscatter.models.densities.sources import DensitySource
+from molscatter.models.fitting import fit_regressor
+from molscatter.models.geometries import Geometries
+from molscatter.models.model import Model, base_values
+from molscatter.models.target import Target
 from molscatter.models.uncertainty import Uncertainty
-from molscatter.models.validation.evaluation import Evaluation
-from molscatter.models.validation.importance import importance
-from molscatter.models.validation.splits import MIN_GROUPS, group_order
-from molscatter.molecules.geometry import Structure
-from molscatter.output.progress import say
+from molscatter.models.validation.splits import MIN_GROUPS
+from molscatter.molecules.molecule import Molecule
+
+TRAINING_VERSION = 2
+"""Raise it when the same data and regressor would give another model, so that runs go stale."""
 
 
-@dataclass(frozen=True)
-class Training:
-    """The data and the choice of model. Methods take the rows to use."""
+@dataclass(frozen=True, kw_only=True)
+class TrainingSet:
+    """Molecules with their labels.
+
+    Attributes:
+        molecules: For a Δ-model, each carries its base value.
+        values: (molecules,), the labels.
+        graphs: (molecules,), the keys of their bond graphs.
+        groups: (molecules,). Those that share a value are never parted by a split.
+        forces: For each molecule, the forces to be learned, or None. A base's are subtracted.
+        features: (molecules, features), if they are at hand.
+    """
+
+    molecules: Sequence[Molecule]
+    values: Floats
+    graphs: NDArray[np.int64]
+    groups: NDArray[Any]
+    forces: Forces | None = None
+    features: NDArray[np.float32] | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def inputs(self) -> Any:
+        """What the regressor reads: the features, or else the molecules."""
+        return self.molecules if self.features is None else self.features
+
+    def take(self, rows: Rows) -> Self:
+        return type(self)(
+            molecules=[self.molecules[row] for row in rows],
+            values=self.values[rows],
+            graphs=self.graphs[rows],
+            groups=self.groups[rows],
+            forces=self.forces and [self.forces[row] for row in rows],
+            features=None if self.features is None else self.features[rows],
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blueprint:
+    """Every choice that makes a model, apart from its data."""
 
     target: Target
     preset: str
     descriptor: Descriptor
     model: str
-    structures: Sequence[Structure]
-    values: Floats
-    groups: NDArray[Any]
-    features: NDArray[np.float32] | None = None
-    """For the regressors that take a matrix."""
-    forces: Forces = ()
-    preparation: Preparation = field(default_factory=Preparation)
-    """The structures carry its base values."""
+    base: Base | None = None
+    densities: DensitySource | None = None
 
-    @cached_property
-    def _offsets(self) -> Floats:
-        return self.preparation.offsets(self.structures)
 
-    def fit(self, rows: Rows) -> Model:
-        structures = self._structures(rows)
-        baseline, scales = Composition.of(structures), self.target.scales(structures)
-        regressor, groups = new_regressor(self.model, self.descriptor), self.groups[rows]
-        columns, values = baseline.columns(structures), (self.values - self._offsets)[rows] * scales
-        inputs = self._inputs(rows)
-        forces = [self.forces[row] for row in rows] if self.forces else []
-        if isinstance(regressor, AtomwiseRegressor):
-            regressor.fit(inputs, values, groups, columns, forces)
-        elif isinstance(regressor, SmoothRegressor):
-            regressor.fit(inputs, values, groups, columns, self._differences(structures, forces))
-        else:
-            regressor.fit(inputs, values, groups, columns)
-        residuals = regressor.residuals_ / scales
-        uncertainty = Uncertainty.fit(structures, baseline.elements, groups, residuals)
-        origins = tuple(sorted({getattr(s, "geometry", "") for s in structures}))
-        learned = Predictor(self.model, regressor.parameters(), regressor.state(), self.descriptor)
-        parts = self.preset, learned, baseline, uncertainty, origins, self.preparation
-        return Model(self.target, *parts)
+class WrongLabel(NamedTuple):
+    """A label that the others contradict, and that the fit left out."""
 
-    def _differences(self, structures: list[Structure], forces: Forces) -> Differences | None:
-        if not len((slopes := FiniteDifferences.of(structures, forces)).rows):
-            return None
-        ahead, behind = (
-            compute_features(self.descriptor, s) for s in (slopes.ahead, slopes.behind)
+    row: int
+    value: float
+    expected: float
+
+
+class Fitted(NamedTuple):
+    model: Model
+    wrong_labels: list[WrongLabel]
+    residuals: Floats
+    """(molecules,): held-out errors in the target's unit, NaN where there is none."""
+
+
+def groups_of(graphs: NDArray[np.int64], what: str) -> NDArray[np.int64]:
+    """The bond graphs; or, for geometries of very few molecules, a group for each geometry.
+
+    `what` is the property that the molecules have, for the error if there are too few.
+    """
+    if len(graphs) < MIN_GROUPS:
+        raise MolscatterError(
+            f"too few molecules: {len(graphs)} have {what}, and training needs {MIN_GROUPS} or more"
         )
-        return Differences(ahead, behind, slopes.values, slopes.rows)
+    return graphs if len(np.unique(graphs)) >= MIN_GROUPS else np.arange(len(graphs))
 
-    def evaluate(self, tests: Sequence[Rows], ids: NDArray[np.int64]) -> Evaluation:
-        """Predict each set of rows from a model fitted to all the molecules outside its groups."""
-        tables = []
-        details: dict[str, Any] = {}
-        for number, test in enumerate(tests, start=1):
-            training = np.flatnonzero(~np.isin(self.groups, self.groups[test]))
-            say(f"fold {number} of {len(tests)}: fitting {self.model} to {len(training)} molecules")
-            model = self.fit(training)
-            if not len(test := self._covered(model, test)):
-                continue
-            novelty = model.uncertainty.novelty(self._structures(test))
-            columns = self._predict(model, test), self._composition_only(model, training, test)
-            tables.append((test, *columns, model.uncertainty.half_width(novelty)))
-            details = details or self._details(model, training, test)
-        if not tables:
-            raise MolscatterError("no held-out molecule has only elements that its model saw")
-        rows, predicted, plain, widths = map(np.concatenate, zip(*tables, strict=True))
-        if skipped := sum(map(len, tests)) - len(rows):
-            say(f"not tested: {skipped} molecules whose element or charge no other fold has")
-        return Evaluation(ids[rows], self.values[rows], predicted, plain, widths, **details)
 
-    def _details(self, model: Model, training: Rows, test: Rows) -> dict[str, Any]:
-        def error(predicted: Floats, rows: Rows = test) -> float:
-            return float(np.abs(predicted - self.values[rows]).mean())
+def descriptor_for(preset: str, engine: str, molecules: Sequence[Molecule]) -> Descriptor:
+    """The preset, set to the elements and the sizes of the molecules."""
+    elements = np.unique(np.concatenate([molecule.numbers for molecule in molecules]))
+    largest = max(len(molecule.numbers) for molecule in molecules)
+    return find_preset(preset, engine).for_data(elements.tolist(), largest)
 
-        curve, order = [], group_order(self.groups[training])
-        for divisor in (27, 9, 3):
-            if (count := (order.max() + 1) // divisor) >= MIN_GROUPS:
-                smaller = self.fit(subset := training[order < count])
-                if len(rows := self._covered(smaller, test)):
-                    curve.append((len(subset), error(self._predict(smaller, rows), rows)))
-        curve.append((len(training), error(self._predict(model, test))))
-        details = {
-            "learning_curve": curve,
-            "importance": importance(model, self._inputs(test[:1000])),
-        }
-        if "path_" in (state := model.learned.state):
-            structures = self._structures(test)
-            stages = (
-                state["path_"]
-                @ np.hstack([self._inputs(test), model.composition.columns(structures)]).T
-            )
-            errors = map(error, stages / self.target.scales(structures) + self._offsets[test])
-            details["terms_curve"] = [*zip(state["path_terms_"].tolist(), errors, strict=True)][1:]
-        return details
 
-    def _predict(self, model: Model, rows: Rows) -> Floats:
-        return model.complete(model.learned.of_inputs(self._inputs(rows)), self._structures(rows))
-
-    def _composition_only(self, model: Model, training: Rows, test: Rows) -> Floats:
-        fitted, held = (
-            model.composition.columns(structures) / self.target.scales(structures)[:, None]
-            for structures in (self._structures(training), self._structures(test))
-        )
-        return (
-            held @ least_squares(fitted, (self.values - self._offsets)[training])
-            + self._offsets[test]
-        )
-
-    def _covered(self, model: Model, rows: Rows) -> Rows:
-        return rows[[model.composition.covers(self.structures[row]) for row in rows]]
-
-    def _structures(self, rows: Rows) -> list[Structure]:
-        return [self.structures[row] for row in rows]
-
-    def _inputs(self, rows: Rows) -> Any:
-        return self._structures(rows) if self.features is None else self.features[rows]
+def fit_model(blueprint: Blueprint, data: TrainingSet) -> Fitted:
+    """Fit the regressor and its intervals to all of `data`."""
+    molecules = data.molecules
+    composition = Composition.of(molecules)
+    scales = blueprint.target.scales(molecules)
+    bases = base_values(blueprint.base, molecules)
+    fit = fit_regressor(
+        blueprint.model,
+        blueprint.descriptor,
+        molecules,
+        (data.values - bases) * scales,
+        groups=data.groups,
+        baseline=composition.columns(molecules),
+        forces=data.forces,
+        features=data.features,
+    )
+    residuals = fit.residuals / scales
+    uncertainty = Uncertainty.fit(
+        molecules, elements=composition.elements, groups=data.groups, residuals=residuals
+    )
+    model = Model(
+        target=blueprint.target,
+        preset=blueprint.preset,
+        predictor=fit.predictor,
+        composition=composition,
+        geometries=Geometries.of(molecules, with_forces=fit.used_forces),
+        uncertainty=uncertainty,
+        base=blueprint.base,
+        densities=blueprint.densities,
+        mae=float(np.nanmean(np.abs(residuals))),
+    )
+    wrong_labels = [
+        WrongLabel(row, float(data.values[row]), float(expected / scales[row] + bases[row]))
+        for row, expected in fit.suspects
+    ]
+    return Fitted(model, wrong_labels, residuals)

@@ -10,25 +10,26 @@ from numpy.typing import NDArray
 
 from molscatter.models.validation.evaluation import Evaluation
 from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.units import KCAL_PER_EV
 
 WORST = 12
 SIZE_BINS = 24
 SHARES = 12
 CALIBRATION_BINS = 10
-CHEMICAL_ACCURACY = {"kcal/mol": 1.0, "eV": 0.0433641}
+CHEMICAL_ACCURACY = {"kcal/mol": 1.0, "eV": 1 / KCAL_PER_EV}
 
 Figures = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Composition:
+class Contents:
     sizes: NDArray[np.intp]
     """Atoms in each molecule."""
     holders: dict[int, list[int]]
     """By atomic number, the rows of the molecules that hold the element."""
 
     @classmethod
-    def of(cls, molecules: Iterable[Molecule]) -> "Composition":
+    def of(cls, molecules: Iterable[Molecule]) -> "Contents":
         sizes: list[int] = []
         holders: dict[int, list[int]] = {}
         for row, molecule in enumerate(molecules):
@@ -43,7 +44,7 @@ def worst_rows(evaluation: Evaluation, count: int = WORST) -> NDArray[np.intp]:
 
 
 def held_out_figures(
-    evaluation: Evaluation, composition: Composition, worst: Sequence[Molecule], unit: str
+    evaluation: Evaluation, contents: Contents, worst: Sequence[Molecule], unit: str
 ) -> Figures:
     """`worst` are the molecules at `worst_rows`."""
     errors = np.abs(evaluation.errors)
@@ -57,12 +58,12 @@ def held_out_figures(
             "baseline_mae": float(baseline[rows].mean()),
         }
 
-    sizes = composition.sizes
+    sizes = contents.sizes
     bins = (sizes - sizes.min()) // (np.ptp(sizes) // SIZE_BINS + 1)
     shares = np.linspace(0.01, 1, 100)
     return {
         "n": len(errors),
-        **evaluation.scores(),
+        **vars(evaluation.scores()),
         "bias": float(evaluation.errors.mean()),
         "chemical_accuracy": accuracy,
         "within_chemical_accuracy": accuracy and float(np.mean(errors <= accuracy)),
@@ -77,7 +78,7 @@ def held_out_figures(
         ],
         "by_element": [
             {"element": chemical_symbols[number]} | group(rows)
-            for number, rows in composition.holders.items()
+            for number, rows in contents.holders.items()
         ],
         "learning_curve": [{"n": int(n), "mae": float(e)} for n, e in evaluation.learning_curve],
         "terms_curve": [{"terms": int(n), "mae": float(e)} for n, e in evaluation.terms_curve],

@@ -14,6 +14,7 @@ from scipy.spatial.transform import Rotation
 
 from molscatter.models.validation.evaluation import Evaluation
 from molscatter.molecules.bonds import STRETCH
+from molscatter.molecules.geometry import principal_axes
 from molscatter.molecules.molecule import Molecule
 from molscatter.reports.figures import worst_rows
 
@@ -91,7 +92,7 @@ def _shape(molecule: Molecule) -> tuple[int, NDArray[np.int8]]:
     that mirror-image atoms do not hide each other.
     """
     centred = molecule.positions - molecule.positions.mean(axis=0)
-    turned = centred @ np.linalg.eigh(centred.T @ centred)[1][:, ::-1] @ _TILT
+    turned = centred @ principal_axes(centred) @ _TILT
     reach = int(np.abs(turned).max()) + 1
     atoms = np.empty((len(turned), 4), np.int8)
     atoms[:, 0], atoms[:, 1:] = molecule.numbers, np.rint(turned * (127 / reach))

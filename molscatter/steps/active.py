@@ -67,7 +67,7 @@ def promote(store: Store, candidate: Run) -> Verdict:
     if not molecules:
         raise MolscatterError("no test molecule has only trained elements; raise [generate] count")
     reference = store.values_of(candidate.target, [molecule.id for molecule in molecules])
-    errors = [float(np.abs(model.predict(molecules) - reference).mean()) for model in models]
+    errors = [float(np.abs(model.assess(molecules).value - reference).mean()) for model in models]
     if incumbent and not errors[0] <= errors[1]:
         return Verdict(incumbent, False, len(molecules), *errors)
     store.make_current(candidate)
@@ -77,10 +77,9 @@ def promote(store: Store, candidate: Run) -> Verdict:
 def uncertainty(model: Model, molecules: Sequence[Molecule]) -> NDArray[np.float64]:
     """Half the width of each prediction's interval; infinite where there is no prediction."""
     widths = np.full(len(molecules), np.inf)
-    if known := [
-        index for index, molecule in enumerate(molecules) if model.composition.covers(molecule)
-    ]:
-        widths[known] = model.assess([molecules[index] for index in known]).half_width
+    known = [row for row, molecule in enumerate(molecules) if model.composition.covers(molecule)]
+    if known:
+        widths[known] = model.assess([molecules[row] for row in known]).half_width
     return widths
 
 

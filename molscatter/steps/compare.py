@@ -1,16 +1,19 @@
 """Several presets and models, measured on the same folds."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from molscatter.errors import MolscatterError
-from molscatter.steps.preparing import resolve_base
-from molscatter.steps.runs import evaluation_of
-from molscatter.steps.train import check_choice, train
-from molscatter.steps.train_density import is_density
+from molscatter.molecules.property_name import PropertyName
+from molscatter.molecules.quantity import ATOMIZATION_ENERGY
+from molscatter.steps.bases import label_base, resolve_base
+from molscatter.steps.densities import is_density
+from molscatter.steps.runs import RunRecord, TrainingRequest, evaluation_of
+from molscatter.steps.train import check_training, train
 from molscatter.storage.records import Run
 from molscatter.storage.store import Store
 
@@ -18,71 +21,124 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 USUAL = ("readout", "readout:sparse", "kymatio-qm7:sparse", "fourier:sparse", "coulomb")
-CURVES = {"training molecules": "learning_curve", "terms": "terms_curve"}
 
-Row = dict[str, Any]
+Curve = list[tuple[int, float]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """One preset, model and base, on the molecules that all the candidates were tested on."""
+
+    name: str
+    mae: float
+    rmse: float
+    tested: int
+    unit: str
+    terms: int | None
+    seconds_to_predict: float
+    learning_curve: Curve
+    terms_curve: Curve
+
+    @property
+    def curves(self) -> dict[str, Curve]:
+        """The MAE on the first fold, by what it is plotted against."""
+        return {"training molecules": self.learning_curve, "terms": self.terms_curve}
 
 
 def compare(
     store: Store,
     candidates: Sequence[str] = USUAL,
-    target: str = "atomization_energy",
+    *,
+    target: str = ATOMIZATION_ENERGY,
     folds: int | str | None = None,
-) -> list[Row]:
+) -> list[Candidate]:
     """Each candidate is `PRESET[:MODEL[:DELTA]]`. The runs are kept, but none is made current."""
     if str(folds) == "0":
         raise MolscatterError("a comparison needs held-out molecules, so --folds cannot be 0")
     if is_density(target):
         raise MolscatterError("only the operator learns densities, so there is nothing to compare")
-    choices = [[part or None for part in f"{text}::".split(":")[:3]] for text in candidates]
-    for preset, model, delta in choices:
-        check_choice(preset, model, target=target, delta=delta)
-    known, ids = store.require_molecules().resolve(target), None
-    if bases := [base for *_, delta in choices if (base := resolve_base(store, known, delta))]:
-        ids = reduce(np.intersect1d, (store.values(base.qualified)[0] for base in bases))
-    return rows_of(
-        [train(store, target, p, m, folds, ids=ids, promote=False, delta=d) for p, m, d in choices]
-    )
+    requests = [_request(text, target, folds) for text in candidates]
+    for request in requests:
+        check_training(request)
+    known = store.require_molecules().resolve(target)
+    with_bases = []
+    for delta in {request.delta for request in requests if request.delta}:
+        label_base(store, delta, store.values(known.qualified)[0], forces=False)
+        with_bases.append(store.values(resolve_base(store, known, delta).qualified)[0])
+    ids = reduce(np.intersect1d, with_bases) if with_bases else None
+    results = [train(store, **vars(request), ids=ids, promote=False) for request in requests]
+    return _candidates([result.stored() for result in results])
 
 
-def latest_comparison(runs: Sequence[Run]) -> list[Row]:
+def latest_comparison(runs: Sequence[Run]) -> list[Candidate]:
     """Of the last split that several of these runs share, if there is one."""
-    for split in dict.fromkeys(run.record.get("split") for run in reversed(runs)):
-        if split and len(rows := rows_of([r for r in runs if r.record.get("split") == split])) > 1:
-            return rows
+    by_split: dict[str, list[Run]] = {}
+    for run in runs:
+        split = RunRecord.of(run).split
+        if split:
+            by_split[split] = [*by_split.pop(split, []), run]  # the latest comes last
+    for same in reversed(by_split.values()):
+        candidates = _candidates(same)
+        if len(candidates) > 1:
+            return candidates
     return []
 
 
-def rows_of(runs: Sequence[Run]) -> list[Row]:
-    """One for each preset, model and base, from its last run, on the molecules that all tested."""
-    named = {_name(run): (run.record, found) for run in runs if (found := evaluation_of(run))}
-    shared = reduce(np.intersect1d, (found.ids for _, found in named.values()))
-    return [
-        {
-            "name": name,
-            "mae": float(np.abs(errors).mean()),
-            "rmse": float(np.sqrt(np.mean(errors**2))),
-            "tested": len(errors),
-            **{key: record.get(key) for key in ("unit", "terms", "seconds_to_predict")},
-            **{key: getattr(found, key) for key in CURVES.values()},
-        }
-        for name, (record, found) in named.items()
-        if len(errors := found.errors[np.isin(found.ids, shared)])
-    ]
-
-
-def _name(run: Run) -> str:
-    base = run.record["request"].get("delta") or ""
-    parts = (
-        run.record["preset"],
-        run.record["model"],
-        base.removeprefix(run.target.partition("@")[0] + "@"),
-    )
-    return ":".join(filter(None, parts))
-
-
-def picture(rows: Sequence[Row]) -> "Figure":
+def picture(candidates: Sequence[Candidate]) -> "Figure":
     from molscatter.reports.pictures import curves
 
-    named = {label: {row["name"]: row[key] for row in rows} for label, key in CURVES.items()}
-    return curves(named, f"MAE ({rows[0]['unit']})" if rows[0]["unit"] else "MAE")
+    panels = {
+        against: {candidate.name: candidate.curves[against] for candidate in candidates}
+        for against in candidates[0].curves
+    }
+    unit = candidates[0].unit
+    return curves(panels, f"MAE ({unit})" if unit else "MAE")
+
+
+def _request(text: str, target: str, folds: int | str | None) -> TrainingRequest:
+    preset, model, delta = f"{text}::".split(":")[:3]
+    return TrainingRequest(
+        target=target,
+        preset=preset or None,
+        model=model or None,
+        delta=delta or None,
+        folds=folds,
+        smiles=False,
+    )
+
+
+def _candidates(runs: Sequence[Run]) -> list[Candidate]:
+    """One for each preset, model and base, from its last run."""
+    tested = {}
+    for run in runs:
+        record, evaluation = RunRecord.of(run), evaluation_of(run)
+        if evaluation:
+            tested[_name(record)] = record, evaluation
+    shared = reduce(np.intersect1d, (evaluation.ids for _, evaluation in tested.values()))
+    if not len(shared):
+        return []
+    candidates = []
+    for name, (record, evaluation) in tested.items():
+        errors = evaluation.errors[np.isin(evaluation.ids, shared)]
+        candidate = Candidate(
+            name=name,
+            mae=float(np.abs(errors).mean()),
+            rmse=float(np.sqrt(np.mean(errors**2))),
+            tested=len(errors),
+            unit=record.unit,
+            terms=record.terms,
+            seconds_to_predict=record.seconds_to_predict or 0.0,
+            learning_curve=evaluation.learning_curve,
+            terms_curve=evaluation.terms_curve,
+        )
+        candidates.append(candidate)
+    return candidates
+
+
+def _name(record: RunRecord) -> str:
+    name = f"{record.preset}:{record.model}"
+    if not record.request.delta:
+        return name
+    base = PropertyName.parse(record.request.delta)
+    same_column = base.column == PropertyName.parse(record.request.target).column
+    return f"{name}:{base.source if same_column else base}"

@@ -8,7 +8,7 @@ from molscatter.features.presets import DEFAULT_PRESET, find_preset, with_engine
 from molscatter.features.reference.kymatio_engine import ByKymatio as ByKymatio
 from molscatter.molecules.molecule import naming
 from molscatter.output.progress import progress_bar
-from molscatter.steps import preparing
+from molscatter.steps.densities import with_densities, with_origin
 from molscatter.storage.records import Provenance, versions_of
 from molscatter.storage.store import Store
 
@@ -19,7 +19,7 @@ def featurize(store: Store, preset: str | None = None, engine: str = "torch") ->
     descriptor = find_preset(preset, engine)
     elements = store.require_molecules().elements()
     descriptor = descriptor.for_data(elements, int(store.column("size").max()))
-    descriptor = preparing.with_origin(store, descriptor, elements)
+    descriptor = with_origin(store, descriptor, elements)
     return complete_features(store, preset, descriptor)[1]
 
 
@@ -41,7 +41,7 @@ def complete_features(
     missing, labels = store.missing_features(descriptor.key, ids), descriptor.labels()
     with progress_bar(f"featurizing ({preset})", len(missing)) as advance:
         for batch in store.batches(missing, descriptor.molecules_per_write):
-            batch = preparing.with_densities(store, descriptor, batch)
+            batch = with_densities(store, descriptor, batch)
             for molecule in batch:
                 with naming(molecule):
                     descriptor.check(molecule)

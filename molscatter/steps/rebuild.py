@@ -1,133 +1,163 @@
 """Plan the recomputation of features and models that are stale or damaged. No DFT is touched."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
+from molscatter.errors import MolscatterError
 from molscatter.features.descriptor import Descriptor
-from molscatter.features.presets import PRESETS
+from molscatter.features.presets import PRESETS, preset_like
+from molscatter.models.densities.sources import ScfDensities
+from molscatter.models.densities.training import SETTINGS
 from molscatter.models.registry import MODELS
-from molscatter.steps.featurize import ByKymatio, complete_features, feature_settings
-from molscatter.steps.preparing import resolve_base
-from molscatter.steps.train import is_stale, train
-from molscatter.steps.train_density import is_density
+from molscatter.steps.bases import resolve_base
+from molscatter.steps.densities import is_density
+from molscatter.steps.featurize import complete_features
+from molscatter.steps.runs import RunRecord, TrainingRequest
+from molscatter.steps.train import train
+from molscatter.steps.train_property import regressor_settings
 from molscatter.storage.densities import density_source, with_density
 from molscatter.storage.features import FEATURES
 from molscatter.storage.records import FeatureSet, Run
 from molscatter.storage.segment import DamageError
-from molscatter.storage.snapshot import Ids
 from molscatter.storage.store import Store
 from molscatter.storage.upkeep import Damage, drop_damaged, find_damage
 
-Request = dict[str, Any]
-"""Arguments of `train`."""
+Ids = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
-class Job:
+class WantedModel:
+    """A call of `train`."""
+
+    request: TrainingRequest
+    ids: Ids | None = None
+    promote: bool = True
+    out: Path | None = None
+
+    def train(self, store: Store) -> None:
+        train(store, **vars(self.request), ids=self.ids, promote=self.promote, out=self.out)
+
+
+@dataclass(frozen=True)
+class Repair:
     description: str
     run: Callable[[], object]
 
 
-def plan_rebuild(store: Store, wanted: Sequence[Request] = ()) -> list[Job]:
-    """The jobs, in order. Planning changes nothing. `wanted` models are trained if they lack."""
-    damage = find_damage(store)
-    if lost := [item for item in damage if not item.derived]:
-        raise lost[0].error  # whatever was computed from it would be incomplete
+def plan_rebuild(store: Store, wanted: Sequence[WantedModel] = ()) -> list[Repair]:
+    """The repairs, in order. Planning changes nothing. `wanted` models are trained if they lack."""
     by_owner: dict[str, list[Damage]] = {}
-    for item in damage:
-        by_owner.setdefault(item.owner, []).append(item)
-    return [*_feature_jobs(store, by_owner), *_model_jobs(store, by_owner, wanted)]
+    for damage in find_damage(store):
+        if not damage.derived:
+            raise damage.error  # whatever was computed from it would be incomplete
+        by_owner.setdefault(damage.owner, []).append(damage)
+    return [*_feature_repairs(store, by_owner), *_model_repairs(store, by_owner, wanted)]
 
 
-def _feature_jobs(store: Store, damaged: dict[str, list[Damage]]) -> Iterator[Job]:
+def is_stale(run: Run) -> bool:
+    """Whether its preset, its regressor or the way of training has changed since."""
+    record = RunRecord.of(run)
+    if record.is_operator:
+        return record.parameters != SETTINGS
+    if record.preset not in PRESETS or record.model not in MODELS or not record.descriptor:
+        return True
+    settings = regressor_settings(preset_like(record.preset, record.descriptor), record.model)
+    return any(getattr(record, name) != value for name, value in settings.items())
+
+
+def _feature_repairs(store: Store, damaged: dict[str, list[Damage]]) -> Iterator[Repair]:
     for features in store.feature_sets():
         damage = damaged.get(FEATURES + features.key, [])
         title = f"features {features.name} [{features.key}]"
         if features.name not in PRESETS:
             if damage:
                 drop = partial(store.drop_features, features.key)
-                yield Job(f"discard {title}: damaged, and no preset has that name now", drop)
+                yield Repair(f"discard {title}: damaged, and no preset has that name now", drop)
             continue
-        by_kymatio = features.settings["kind"] == ByKymatio.kind
-        settings = features.settings["features"] if by_kymatio else features.settings
-        engine = "kymatio" if by_kymatio else "torch"
-        elements = {"elements": settings["elements"] or store.elements()}
-        descriptor = PRESETS[features.name].like(settings | elements)
-        stale = feature_settings(descriptor, engine).key != features.key
+        settings = features.settings
+        if settings.get("elements") == []:  # today's preset may have a channel for each
+            settings = settings | {"elements": store.elements()}
+        descriptor = preset_like(features.name, settings)
+        stale = descriptor.key != features.key
         if stale or damage:
             cause = "the preset or its algorithm changed" if stale else "damaged"
-            work = partial(_recompute, store, features, descriptor, engine, damage)
-            yield Job(f"recompute {title}: {cause}", work)
+            work = partial(_recompute, store, features, descriptor, damage)
+            yield Repair(f"recompute {title}: {cause}", work)
 
 
-def _recompute(
-    store: Store, old: FeatureSet, descriptor: Descriptor, engine: str, damage: list[Damage]
-) -> None:
+def _recompute(store: Store, old: FeatureSet, descriptor: Descriptor, damage: list[Damage]) -> None:
     try:
-        ids = store.snapshot().column(FEATURES + old.key, "id")
+        ids = np.setdiff1d(store.ids(), store.missing_features(old.key))
     except DamageError:
         ids = _treatable(store, descriptor)
     drop_damaged(store, damage)
-    if complete_features(store, old.name, descriptor, engine, ids)[0] != old.key:
+    complete_features(store, old.name, descriptor, ids=ids)
+    if descriptor.key != old.key:
         store.drop_features(old.key)
 
 
 def _treatable(store: Store, descriptor: Descriptor) -> Ids:
-    if getattr(descriptor, "density", "") == "scf":
-        return with_density(store, density_source(store, vars(descriptor)["origin"]))
+    if descriptor.density_source == ScfDensities.kind:
+        return with_density(store, density_source(store, descriptor.density_origin))
     if not descriptor.elements:
         return store.ids()
-    store = store.frozen()
-    known, sizes = np.isin(store.column("numbers"), descriptor.elements), store.column("size")
-    return store.ids()[np.logical_and.reduceat(known, np.cumsum(sizes) - sizes)]
+    known = set(descriptor.elements)
+    return np.array([m.id for m in store.molecules() if known.issuperset(m.numbers)], np.int64)
 
 
-def _model_jobs(
-    store: Store, damaged: dict[str, list[Damage]], wanted: Sequence[Request]
-) -> Iterator[Job]:
+def _model_repairs(
+    store: Store, damaged: dict[str, list[Damage]], wanted: Sequence[WantedModel]
+) -> Iterator[Repair]:
     fresh = [run for run in store.runs() if run.key not in damaged and not is_stale(run)]
-    lacking = [each for each in wanted if not any(_answers(store, run, each) for run in fresh)]
     current = store.current_runs().values()
     for run in store.runs():
-        title, damage = f"the model of {run.target} from {run.time}", damaged.get(run.key, [])
-        if run in current and run not in fresh and (request := _request(run)):
+        title = f"the model of {run.target} from {run.time}"
+        damage = damaged.get(run.key, [])
+        again = _training_of(run) if run in current and run not in fresh else None
+        if again:
             cause = "damaged" if damage else "its features or its algorithm changed"
-            yield Job(f"retrain {title}: {cause}", partial(_retrain, store, request, damage))
+            yield Repair(f"retrain {title}: {cause}", partial(_retrain, store, again, damage))
         elif damage:
             advice = "; its settings are lost, so run `molscatter train`" if run in current else ""
-            yield Job(f"discard {title}: damaged{advice}", partial(drop_damaged, store, damage))
-    for request in lacking:
-        description = f"train a model of {request['target']}: none has the recipe's settings"
-        yield Job(description, partial(train, store, **request))
+            yield Repair(f"discard {title}: damaged{advice}", partial(drop_damaged, store, damage))
+    for model in wanted:
+        if not any(_answers(store, run, model.request) for run in fresh):
+            description = f"train a model of {model.request.target}: none has the recipe's settings"
+            yield Repair(description, partial(model.train, store))
 
 
-def _answers(store: Store, run: Run, request: Request) -> bool:
-    asked = run.record["request"]
-    same = all(asked[name] == request[name] for name in ("preset", "model", "folds"))
-    if is_density(request["target"]):
-        return same and run.target.startswith(request["target"])
-    known = store.resolve(request["target"])
-    base = resolve_base(store, known, request.get("delta"))
-    return same and (run.target, asked.get("delta")) == (known.qualified, base and base.qualified)
+def _answers(store: Store, run: Run, wanted: TrainingRequest) -> bool:
+    asked = RunRecord.of(run).request
+    if (asked.preset, asked.model, asked.folds) != (wanted.preset, wanted.model, wanted.folds):
+        return False
+    if is_density(wanted.target):
+        return run.target.startswith(wanted.target)
+    known = store.resolve(wanted.target)
+    try:
+        delta = resolve_base(store, known, wanted.delta).qualified if wanted.delta else None
+    except MolscatterError:  # `train` computes the base, or says what is wrong with it
+        return False
+    return (run.target, asked.delta, asked.smiles) == (known.qualified, delta, wanted.smiles)
 
 
-def _request(run: Run) -> Request | None:
+def _training_of(run: Run) -> WantedModel | None:
     """What the run was asked for, with defaults in place of names that no longer exist."""
-    with suppress(DamageError):
-        request = dict(run.record["request"])
-        for name, known in (("preset", PRESETS), ("model", MODELS)):
-            request[name] = request[name] if request[name] in known else None
-        if "requested_ids/zarr.json" in run.segment.checksums:
-            request["ids"] = run.segment.read("requested_ids")
-        return request
-    return None
+    try:
+        request = RunRecord.of(run).request
+        was_limited = "requested_ids/zarr.json" in run.segment.checksums
+        ids = run.segment.read("requested_ids") if was_limited else None
+    except DamageError:
+        return None
+    preset = request.preset if request.preset in PRESETS else None
+    model = request.model if request.model in MODELS else None
+    return WantedModel(replace(request, preset=preset, model=model), ids=ids)
 
 
-def _retrain(store: Store, request: Request, damage: list[Damage]) -> None:
+def _retrain(store: Store, model: WantedModel, damage: list[Damage]) -> None:
     drop_damaged(store, damage)
-    train(store, **request)
+    model.train(store)

@@ -2,23 +2,24 @@
 
 import json
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 
 from molscatter.errors import MolscatterError, unknown
+from molscatter.molecules.property_name import PropertyName
 from molscatter.output.files import replacing
 from molscatter.reports import render
 from molscatter.reports.drawings import drawing
-from molscatter.reports.figures import Composition, Figures, held_out_figures, worst_rows
+from molscatter.reports.figures import Contents, Figures, held_out_figures, worst_rows
 from molscatter.reports.points import packed_points
 from molscatter.steps.compare import latest_comparison, picture
-from molscatter.steps.runs import evaluation_of
+from molscatter.steps.densities import is_density
+from molscatter.steps.runs import RunRecord, evaluation_of
 from molscatter.steps.slices import density_slice
-from molscatter.steps.train_density import is_density
 from molscatter.storage.densities import density_source, with_density
-from molscatter.storage.records import Run
+from molscatter.storage.records import Run, Source
 from molscatter.storage.snapshot import Ids
 from molscatter.storage.store import Store
 
@@ -41,12 +42,17 @@ class Report:
             texts[page.with_suffix(".json")] = json.dumps(self.figures, indent=1)
             texts[page.with_suffix(".md")] = self.markdown
         for path, text in texts.items():
-            with replacing(path) as draft:
+            with (store.receipts.replacing if out else replacing)(path) as draft:
                 draft.write_text(text, encoding="utf-8")
         return page
 
 
-def report(store: Store, target: str | None = None, out: Path | None = None) -> Path:
+def report(
+    store: Store, target: str | None = None, out: Path | None = None, *, force: bool = False
+) -> Path:
+    """Write the page of the target's current model, and return its path."""
+    if out:
+        store.receipts.check(out, force=force)
     return build_report(store, target).save(store, out)
 
 
@@ -54,29 +60,32 @@ def build_report(store: Store, target: str | None = None) -> Report:
     """Of the target's current model; without a target, of the one that was trained last."""
     store = store.require_molecules().frozen()
     run = _chosen_run(store, target)
-    (name, sources, ids), unit = _subject(store, run.target), run.record["unit"]
+    record = RunRecord.of(run)
+    name, sources, ids = _subject(store, run.target)
     history = [other for other in store.runs() if other.target == run.target]
     failures = _failures(store)
-    evaluation, held_out, points, worst = evaluation_of(run), None, None, []
+    held_out, points, worst = None, None, []
+    evaluation = evaluation_of(run)
     if evaluation is not None:
-        worst = list(store.molecules(evaluation.ids[worst_rows(evaluation)]))
-        composition = Composition.of(store.molecules(evaluation.ids))
-        held_out = held_out_figures(evaluation, composition, worst, unit)
-        points = packed_points(evaluation, store.molecules)
+        molecules = store.including_removed().molecules  # some may have been removed since
+        worst = list(molecules(evaluation.ids[worst_rows(evaluation)]))
+        contents = Contents.of(molecules(evaluation.ids))
+        held_out = held_out_figures(evaluation, contents, worst, record.unit)
+        points = packed_points(evaluation, molecules)
     comparison = latest_comparison(history)
     figures = {
         "target": name,
-        "unit": unit,
-        "run": _summary(run) | {"split": _split(run), "versions": run.record["versions"]},
+        "unit": record.unit,
+        "run": _summary(run) | {"split": _split(record), "versions": record.versions},
         "data_set": {
             "molecules": len(store),
             "with_target": len(ids),
             "failed": sum(group["n"] for group in failures),
             "geometries": dict(Counter(store.column("geometry", ids).tolist()).most_common(10)),
-            "sources": [_source(s._legacy()) for s in store.sources() if s.name in sources],
+            "sources": [_source(s) for s in store.sources() if s.name in sources],
         },
         "held_out": held_out,
-        "comparison": comparison,
+        "comparison": [asdict(candidate) for candidate in comparison],
         "failures": failures[:MAX_CAUSES],
         "runs": [
             _summary(other) | {"number": number}
@@ -97,7 +106,7 @@ def build_report(store: Store, target: str | None = None) -> Report:
 def _subject(store: Store, target: str) -> tuple[str, tuple[str, ...], Ids]:
     """The target's name, its sources, and the molecules that have it."""
     if is_density(target):
-        name, _, source = target.partition("@")
+        name, source = PropertyName.parse(target)
         return name, (source,), with_density(store, density_source(store, source))
     known = store.resolve(target)
     return known.name, known.sources, store.values(target)[0]
@@ -119,36 +128,38 @@ def _chosen_run(store: Store, target: str | None) -> Run:
 
 
 def _summary(run: Run) -> Figures:
-    record = run.record
-    scores = record.get("scores") or {}
+    record = RunRecord.of(run)
     return {
         "key": run.key,
         "time": run.time,
-        "model": record["model"],
-        "preset": record["preset"],
-        "delta": record["request"].get("delta"),
-        "trained_on": record["n"],
-        "n": record.get("tested", 0),
-        "mae": scores.get("mae"),
-        "baseline_mae": scores.get("baseline_mae"),
+        "model": record.model,
+        "preset": record.preset,
+        "delta": record.request.delta,
+        "trained_on": record.n,
+        "n": record.tested,
+        "mae": record.scores and record.scores.mae,
+        "baseline_mae": record.scores and record.scores.baseline_mae,
+        "smiles_mae": record.smiles_mae,
+        "suspects": len(record.suspects),
     }
 
 
-def _split(run: Run) -> str:
-    asked, count = run.record["request"]["folds"], run.record["folds"]
+def _split(record: RunRecord) -> str:
+    asked = record.request.folds
     if isinstance(asked, str) and not asked.isdecimal():
-        return f"each of the {count} folds in the column “{asked}”, in turn"
-    return {0: "none", 1: "one random test set"}.get(
-        count, f"each of {count} random folds, in turn"
-    )
+        return f"each of the {record.folds} folds in the column “{asked}”, in turn"
+    if record.folds > 1:
+        return f"each of {record.folds} random folds, in turn"
+    return "one random test set" if record.folds else "none"
 
 
-def _source(source: Figures) -> Figures:
+def _source(source: Source) -> Figures:
     """Without the folders, since a report gets passed on."""
-    files = [Path(file).name for file in source.get("files", [])]
-    more = [f"{len(files) - EXAMPLES} more"] * (len(files) > EXAMPLES)
-    settings = {key: value for key, value in source.get("settings", {}).items() if key != "kind"}
-    return {"name": source["name"], "settings": settings, "files": files[:EXAMPLES] + more}
+    files = [Path(file).name for file in source.files]
+    if len(files) > EXAMPLES:
+        files[EXAMPLES:] = [f"{len(files) - EXAMPLES} more"]
+    settings = {key: value for key, value in source.settings.items() if key != "kind"}
+    return {"name": source.name, "settings": settings, "files": files}
 
 
 def _failures(store: Store) -> list[Figures]:

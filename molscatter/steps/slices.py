@@ -3,11 +3,12 @@
 import numpy as np
 import torch
 
+from molscatter.density import DENSITY
+from molscatter.features.frames import align, frame_axes
 from molscatter.features.rasterizing import BLUR, rotated, sample_terms
-from molscatter.models.densities.model import OPERATOR
 from molscatter.models.file import load_model
-from molscatter.scattering.grid import align, principal_axes
-from molscatter.storage.densities import TABLE, read_densities, with_density
+from molscatter.molecules.property_name import PropertyName
+from molscatter.storage.densities import read_densities, with_density
 from molscatter.storage.store import Store
 
 SPACING = 0.05  # Å
@@ -20,7 +21,7 @@ def density_slice(store: Store, preferred: tuple[str, ...]) -> dict[str, str] | 
 
     The molecule is large and flat, and if possible one that the operator has not seen.
     """
-    sources = {s["name"]: code for code, s in enumerate(store.sources()) if TABLE in s}
+    sources = {source.name: source.code for source in store.sources() if source.densities}
     if not sources:
         return None
     from molscatter.reports.pictures import data_url, slices
@@ -28,7 +29,7 @@ def density_slice(store: Store, preferred: tuple[str, ...]) -> dict[str, str] | 
     source = next((name for name in preferred if name in sources), next(iter(sources)))
     ids, operator = np.sort(with_density(store, sources[source])), None
     for target, run in store.current_runs().items():
-        if run.record["model"] == OPERATOR and target.endswith(f"@{source}"):
+        if PropertyName.parse(target) == (DENSITY, source):
             operator, unseen = load_model(run.model_path), np.setdiff1d(ids, run.arrays["ids"])
             ids = unseen if len(unseen) else ids
     heights = {m: align(torch.tensor(m.positions))[:, 2] for m in store.molecules(ids[:CANDIDATES])}
@@ -39,7 +40,7 @@ def density_slice(store: Store, preferred: tuple[str, ...]) -> dict[str, str] | 
         terms["learned deformation"] = operator.predict([molecule])[0].coefficients("deformation")
 
     positions = torch.tensor(molecule.positions)
-    turned = rotated(torch.from_numpy(np.stack([*terms.values()])), principal_axes(positions))
+    turned = rotated(torch.from_numpy(np.stack([*terms.values()])), frame_axes(positions))
     x, y, z = align(positions).float().T
     offsets = [
         torch.arange(a.min() - MARGIN, a.max() + MARGIN, SPACING) - a[:, None] for a in (x, y)

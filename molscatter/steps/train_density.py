@@ -1,8 +1,7 @@
-"""Train the density operator on the store's SCF densities, and keep the run."""
+"""Training the density operator on the store's SCF densities."""
 
 import time
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,52 +10,64 @@ from molscatter.density import DENSITY
 from molscatter.errors import MolscatterError
 from molscatter.models.densities.model import OPERATOR
 from molscatter.models.densities.training import SETTINGS, errors_of, fit_operator
-from molscatter.steps.folds import groups_of, held_out_sets
-from molscatter.steps.runs import keep_run, run_key
+from molscatter.models.training import groups_of
+from molscatter.models.validation.evaluation import Scores
+from molscatter.molecules.property_name import PropertyName
+from molscatter.steps.folds import held_out_sets
+from molscatter.steps.runs import RunRecord, Trained, TrainingRequest, id_arrays, run_key
 from molscatter.storage.densities import density_source, read_densities, with_density
-from molscatter.storage.records import Run
 from molscatter.storage.store import Store
 
-MAX_TESTED = 500
+MAX_TESTED = 500  # each takes a fine grid
 
 
-def is_density(target: str) -> bool:
-    return target.partition("@")[0] == DENSITY
+class DensityTraining:
+    """As `PropertyTraining`.
 
+    The first fold is held out for good, so that a model on learned densities can be tested.
+    """
 
-def train_density(store: Store, request: dict[str, Any], ids: ArrayLike | None) -> Run:
-    """The first fold is held out for good, so that a model on learned densities can be tested."""
-    source = density_source(store, request["target"].partition("@")[2] or None)
-    method = store.sources()[source]["name"]
-    request = request | {"target": f"{DENSITY}@{method}"}
-    used = np.sort(with_density(store, source))
-    used = used if ids is None else used[np.isin(used, ids)]
-    groups = groups_of(store, used, "a density")
-    test = np.concatenate(
-        [np.empty(0, int), *held_out_sets(store, used, groups, request["folds"])[:1]]
-    )
-    rows = np.flatnonzero(~np.isin(groups, groups[test]))
-    if run := store.run(key := run_key([SETTINGS, request["target"]], used, test)):
-        return run
+    def __init__(self, store: Store, request: TrainingRequest, ids: ArrayLike | None) -> None:
+        self.store = store
+        self.requested_ids = ids
+        code = density_source(store, PropertyName.parse(request.target).source or None)
+        self.source = store.sources()[code]
+        self.request = replace(request, target=str(PropertyName(DENSITY, self.source.name)))
+        self.ids = np.sort(with_density(store, code))
+        if ids is not None:
+            self.ids = self.ids[np.isin(self.ids, ids)]
+        groups = groups_of(store.column("graph", self.ids), "a density")
+        tests = held_out_sets(store, self.ids, groups, request.folds)
+        self.test = tests[0] if tests else np.empty(0, np.intp)
+        self.rows = np.flatnonzero(~np.isin(groups, groups[self.test]))
+        self.key = run_key([SETTINGS, self.request.target], self.ids, self.test)
 
-    start = time.monotonic()
-    pairs = zip(store.molecules(used), read_densities(store, source, used), strict=True)
-    molecules = [replace(molecule, density=density) for molecule, density in pairs]
-    model = fit_operator([molecules[row] for row in rows], method)
-    record: dict[str, Any] = {"model": OPERATOR, "preset": "promolecular", "parameters": SETTINGS}
-    record |= {
-        "request": request,
-        "unit": "of the electrons",
-        "n": len(rows),
-        "folds": min(len(test), 1),
-    }
-    if len(test):
-        if not (tested := [molecules[r] for r in test if model.composition.covers(molecules[r])]):
+    def run(self) -> Trained:
+        start = time.monotonic()
+        densities = read_densities(self.store, self.source.code, self.ids)
+        pairs = zip(self.store.molecules(self.ids), densities, strict=True)
+        molecules = [replace(molecule, density=density) for molecule, density in pairs]
+        model = fit_operator([molecules[row] for row in self.rows], self.source.name)
+
+        tested = [molecules[row] for row in self.test if model.composition.covers(molecules[row])]
+        tested = tested[:MAX_TESTED]
+        if len(self.test) and not tested:
             raise MolscatterError("no held-out molecule has only elements that the operator saw")
-        learned, free = errors_of(model, tested := tested[:MAX_TESTED]).T
-        scores = {"mae": learned.mean(), "rmse": np.sqrt(np.mean(learned**2))}
-        scores |= {"max_error": learned.max(), "baseline_mae": free.mean()}
-        record |= {"scores": {k: float(v) for k, v in scores.items()}, "tested": len(tested)}
-    record["seconds"] = round(time.monotonic() - start, 1)
-    arrays = {"ids": used[rows]} | ({} if ids is None else {"requested_ids": np.asarray(ids)})
-    return keep_run(store, key, record, arrays, model)
+        scores = None
+        if tested:
+            learned, promolecular = errors_of(model, tested).T
+            scores = Scores.of(learned, promolecular)
+        record = RunRecord(
+            request=self.request,
+            model=OPERATOR,
+            preset="promolecular",
+            parameters=dict(SETTINGS),
+            unit="of the electrons",
+            n=len(self.rows),
+            folds=1 if tested else 0,
+            tested=len(tested),
+            scores=scores,
+            seconds=round(time.monotonic() - start, 1),
+        )
+        arrays = id_arrays(self.ids[self.rows], self.requested_ids)
+        return Trained(key=self.key, record=record, arrays=arrays, model=model)

@@ -9,8 +9,9 @@ from molscatter.chem.dft import Method
 from molscatter.errors import MolscatterError
 from molscatter.models.validation.evaluation import Evaluation
 from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.quantity import Quantity
 from molscatter.reports import points, render
-from molscatter.reports.figures import Composition, held_out_figures
+from molscatter.reports.figures import Contents, held_out_figures
 from molscatter.steps.report import build_report, report
 from molscatter.steps.runs import evaluation_of
 from molscatter.steps.train import train
@@ -32,7 +33,11 @@ def molecules(name):
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("report") / "store")
-    store.add(molecules(HOSTILE), source="<b>[lab](http://x.invalid)")
+    store.add(
+        molecules(HOSTILE),
+        source="<b>[lab](http://x.invalid)",
+        quantities={"atomization_energy": Quantity("kcal/mol", is_energy=True)},
+    )
     failure = Failure(int(store.ids()[0]), "SCF <i>diverged</i> | badly")
     store.add_failures(Provenance("pbe0/def2-svp", Method()), [failure])
     train(store, "span", model="ridge", folds=0)
@@ -122,7 +127,7 @@ def test_figures_by_hand():
     water, methane = (Molecule(g2[name].numbers, g2[name].positions) for name in ("H2O", "CH4"))
     arrays = np.array([[0, 0, 10], [0.5, -2, 14], [10, 20, 40], [1, 1, 5]])
     shares = {"channel": {str(index): index / 105 for index in range(15)}}
-    composition = Composition.of([water, water, methane])
+    composition = Contents.of([water, water, methane])
     figures = held_out_figures(
         Evaluation(np.arange(3), *arrays, importance=shares),
         composition,

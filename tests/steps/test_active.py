@@ -30,7 +30,7 @@ def store(tmp_path):
 
 
 def fit(store, ids=None, promote=False):
-    return train(store, "energy", model="ridge", folds=0, ids=ids, promote=promote)
+    return train(store, "energy", model="ridge", folds=0, ids=ids, promote=promote).run
 
 
 def test_only_a_model_that_is_no_worse_becomes_current(store):

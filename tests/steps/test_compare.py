@@ -16,20 +16,20 @@ def store(tmp_path):
 
 
 def test_candidates_share_their_folds_and_reach_the_report(store, cli, tmp_path):
-    current = train(store, model="ridge", folds=0)
+    current = train(store, model="ridge", folds=0).run
     rows = compare(store, ["readout:sparse", "coulomb"], folds="fold")
-    assert [row["name"] for row in rows] == ["readout:sparse", "coulomb:laplacian"]
-    assert (
-        rows[0]["mae"]
-        == train(store, model="sparse", folds="fold", promote=False).record["scores"]["mae"]
-    )
-    assert rows[0]["terms_curve"] and rows[1]["learning_curve"] and rows[1]["terms"] is None
+    assert [row.name for row in rows] == ["readout:sparse", "coulomb:laplacian"]
+    alone = train(store, model="sparse", folds="fold", smiles=False, promote=False)
+    assert rows[0].mae == alone.record.scores.mae
+    assert rows[0].terms_curve and rows[1].learning_curve and rows[1].terms is None
     assert list(store.current_runs().values()) == [current]
     report = build_report(store)
-    assert report.figures["comparison"] == rows and "coulomb:laplacian" in report.html
+    assert (
+        report.figures["comparison"] == list(map(vars, rows)) and "coulomb:laplacian" in report.html
+    )
 
     shown = cli("compare", "readout:sparse", "coulomb", "--folds", "fold", "--out", "curves.png")
-    assert f"{rows[1]['mae']:.3g}" in shown.stdout and "by terms" in shown.stdout
+    assert f"{rows[1].mae:.3g}" in shown.stdout and "by terms" in shown.stdout
     assert (tmp_path / "curves.png").exists() and len(store.runs()) == 3
 
 

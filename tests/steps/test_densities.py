@@ -18,7 +18,6 @@ from pyscf.tools import cubegen
 from scipy.spatial.transform import Rotation
 
 from molscatter import (
-    Calculator,
     MolscatterError,
     Scattering,
     load_densities,
@@ -33,15 +32,17 @@ from molscatter.molecules.molecule import Molecule
 from molscatter.steps.add import add
 from molscatter.steps.compare import compare
 from molscatter.steps.cubes import stored_density, write_cube
+from molscatter.steps.folds import held_out_sets
 from molscatter.steps.label import label
 from molscatter.steps.predict import predict
 from molscatter.steps.rebuild import plan_rebuild
 from molscatter.steps.report import build_report
+from molscatter.steps.runs import evaluation_of
 from molscatter.steps.train import train
 from molscatter.storage.store import Store
 from tests.samples import displaced
 
-GOOD, CHEAP = Method("pbe", "6-31g"), Method("lda", "sto-3g")
+GOOD, CHEAP = Method("pbe", "6-31g"), Method("slater", "sto-3g")
 TARGET = f"atomization_energy@{GOOD}"
 
 
@@ -72,7 +73,7 @@ def odd(tmp_path_factory):
             as_molecule(iodide, name="iodide"),
         ]
     )
-    assert label(store, Method("lda", "def2-svp"), density=True, workers=1).labelled == 3
+    assert label(store, Method("slater", "def2-svp"), density=True, workers=1).labelled == 3
     return store
 
 
@@ -164,13 +165,13 @@ def test_cubes_come_back_as_they_went(odd, cli, tmp_path):
     ]
     assert (grids[0] - grids[1]).abs().sum() < 2e-3 * grids[0].sum()
 
-    with pytest.raises(MolscatterError, match="not a cube of molscatter's"):
+    with pytest.raises(MolscatterError, match="not an earlier output"):
         write_cube(before, tmp_path / "water.cube", "total", 0.3)
 
 
 def test_the_operator_learns_and_conserves_charge(store, operator):
-    scores = operator.record["scores"]
-    assert scores["mae"] < 0.25 * scores["baseline_mae"] and operator.record["tested"] == 4
+    scores = operator.record.scores
+    assert scores.mae < 0.25 * scores.baseline_mae and operator.record.tested == 4
     water, model = displaced("H2O", 99), load_model(operator.model_path)
     (learned,) = model.predict([water])
     assert learned.electrons() == pytest.approx(10, abs=1e-4)
@@ -215,17 +216,19 @@ def test_predict_writes_cubes_without_dft(operator, cli, tmp_path):
     [("promolecular", None), ("learned", None), ("readout", str(CHEAP)), ("scf", str(CHEAP))],
 )
 def test_a_model_makes_for_itself_what_the_store_gave_it(store, operator, preset, delta):
-    run = train(store, TARGET, preset, "ridge", folds=2, delta=delta, promote=False)
-    assert run.record["tested"] == (4 if preset == "learned" else 16)
-    model, molecules = load_model(run.model_path), list(store.molecules())[:2]
-    ids = [molecule.id for molecule in molecules]
-    stored = model.learned.of_inputs(store.features(run.record["features"], ids))
-    stored += model.composition.columns(molecules) @ model.learned.state["baseline_weights_"]
-    stored += store.values_of(f"atomization_energy@{delta}", ids) if delta else 0
-    np.testing.assert_allclose(model.predict([m.to_atoms() for m in molecules]), stored, atol=0.02)
-    (atoms := molecules[0].to_atoms()).calc = Calculator(model)
-    with pytest.raises(MolscatterError, match="gives no forces"):
-        atoms.get_forces()
+    """The final fit of one fold's training set is the model that predicted that fold."""
+    options = {"preset": preset, "model": "ridge", "delta": delta, "promote": False}
+    tested = train(store, TARGET, folds=2, **options)
+    assert tested.record.tested == (4 if preset == "learned" else 16)
+    evaluation = evaluation_of(tested.run)
+    ids = np.sort(store.ids())
+    folds = [ids[rows] for rows in held_out_sets(store, ids, np.arange(16), 2)]
+    (fold,) = (np.intersect1d(each, evaluation.ids) for each in folds if evaluation.ids[0] in each)
+    refitted = train(store, TARGET, folds=0, ids=np.setdiff1d(ids, fold), **options)
+    model = load_model(refitted.model_path)
+    (atoms,) = (molecule.to_atoms() for molecule in store.molecules(evaluation.ids[:1]))
+    assert model.assess(atoms).value == pytest.approx(evaluation.predicted[0], abs=0.05)
+    assert model.has_forces == (preset == "readout")
 
 
 def test_the_report_shows_a_slice_and_nothing_is_stale(store, operator):
@@ -251,7 +254,7 @@ def test_a_base_from_a_file_is_read_from_the_input(tmp_path):
     with pytest.raises(MolscatterError, match="molecule 1: the model needs its value of xtb"):
         model.predict([water])
     water.info["xtb"] = 7
-    assert model.predict([water])[0] == pytest.approx(7 + 2 * water.get_distance(0, 1), abs=0.02)
+    assert model.assess(water).value == pytest.approx(7 + 2 * water.get_distance(0, 1), abs=0.02)
     with pytest.raises(MolscatterError, match="the target itself"):
         train(store, "energy", delta="energy")
 
@@ -277,6 +280,6 @@ def test_an_imported_base_is_never_taken_in_another_unit_or_for_the_target(tmp_p
 
 
 def test_a_comparison_scores_all_on_the_molecules_that_all_tested(store, operator):
-    rows = compare(store, ["learned", "coulomb", f"::{CHEAP}"], TARGET, folds=2)
-    assert [row["tested"] for row in rows] == [4, 4, 4]
-    assert rows[2]["name"] == f"scf:ridge:{CHEAP}"
+    rows = compare(store, ["learned", "coulomb", f"::{CHEAP}"], target=TARGET, folds=2)
+    assert [row.tested for row in rows] == [4, 4, 4]
+    assert rows[2].name == f"readout:kernel:{CHEAP}"

@@ -45,7 +45,7 @@ def test_rows_stay_aligned_across_batches(model_path, tmp_path, monkeypatch):
     rows = list(step.predict(model, read_records([tmp_path / "a.xyz"]), Remarks()))
     assert [row.name for row in rows] == ["broken", *names]
     assert [bool(row.error) for row in rows] == [True, False, True, False, False, False]
-    expected = model.predict([g2[name] for name in names if name != "NH3"])
+    expected = model.assess([g2[name] for name in names if name != "NH3"]).value
     assert [row.prediction for row in rows if not row.error] == pytest.approx(expected, abs=1e-3)
     assert rows[1].lower < rows[1].prediction < rows[1].upper
 
@@ -68,9 +68,7 @@ def test_the_command(cli, model_path, tmp_path):
     water, ammonia, ethanol = csv.DictReader(io.StringIO(result.stdout))
     assert (water["name"], ethanol["name"]) == ("'=1+1", "<script>alert(1)</script>")
     assert (float(water["prediction"]) < 0, ammonia["prediction"]) == (True, "")
-    assert "was not made as the training set's" in ethanol["note"]
-    assert "was not made" not in water["note"]
-    assert "was not made" in result.stderr
+    assert "built from SMILES" in ethanol["note"] and "built from SMILES" in result.stderr
     assert "skipped a.xyz, molecule 2" in result.stderr
     assert result.returncode == 3
 

@@ -55,7 +55,9 @@ def test_stale_features_and_their_model_are_replaced(store, monkeypatch, change)
     if change == "algorithm":
         monkeypatch.setattr(type(PRESETS[PRESET]), "algorithm_version", 99)
     else:
-        monkeypatch.setitem(PRESETS, PRESET, replace(PRESETS[PRESET], max_order=1))
+        monkeypatch.setattr(
+            "molscatter.features.integrals.KYMATIO_QM7", replace(PRESETS[PRESET], max_order=1)
+        )
     assert rebuild(store) == ["recompute features", "retrain the"]
     (new,), (kept, second) = store.feature_sets(), store.runs()
     assert (new.key != old.key, new.molecules) == (True, 16)

@@ -1,25 +1,35 @@
 """A bijective operator from the promolecular density to the SCF one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from molscatter.density import SPHERICAL, Density, FreeAtoms, superpose
+from molscatter.errors import MolscatterError
 from molscatter.features.batch import Batch, chunks
-from molscatter.features.engine import check_all
 from molscatter.features.rasterizing import Lattice
-from molscatter.models.composition import Composition, state_of
+from molscatter.models import archive
+from molscatter.models.arrays import State
+from molscatter.models.atomwise.weights import restored, state_of_module
+from molscatter.models.composition import Composition
 from molscatter.models.densities.network import DensityNetwork
-from molscatter.molecules.geometry import Structure
+from molscatter.models.inputs import MoleculeLike, as_molecule, as_molecules
+from molscatter.molecules.molecule import Molecule
 from molscatter.operators.bijective import Operator, Residual
+from molscatter.scattering.devices import best_device
+from molscatter.scattering.precision import full_precision
 
 OPERATOR = "operator"
+ARCHITECTURE = 1  # raise it when saved arrays would mean something else
+ATOMS_AT_ONCE = 1000
 VACUUM = 1e-7  # electrons per Å³; where the promolecule has less, no atom claims what is there
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class DensityModel:
     """v -> v + Kv, where Kv = Σ_a ⟨v, w_a⟩ (ψ_a − u ∫ψ_a).
 
@@ -35,33 +45,76 @@ class DensityModel:
     """The source of the training densities."""
     geometries: tuple[str, ...]
 
-    def check(self, structure: Structure) -> None:
-        self.composition.check(structure)
+    def __repr__(self) -> str:
+        return f"<DensityModel of {self.method}>"
 
-    def promolecule(self, structure: Structure) -> Density:
-        return superpose(structure, self.atoms).promolecule(state_of(structure)[0])
+    def check(self, molecule: Molecule) -> None:
+        """Refuse an element, a charge or a spin that the operator never saw."""
+        self.composition.check(molecule)
 
-    def predict(self, structures: Iterable[Structure]) -> list[Density]:
+    def promolecule(self, molecule: MoleculeLike | Density) -> Density:
+        """The free atoms at the molecule's nuclei, with its charge: the operator's input."""
+        molecule = as_molecule(molecule)
+        return superpose(molecule, self.atoms).promolecule(molecule.charge)
+
+    @full_precision()
+    @torch.no_grad()
+    def predict(self, molecules: Iterable[MoleculeLike | Density]) -> list[Density]:
         """The operator applied to each promolecule, in closed form. It predicts no spin density."""
-        check_all(molecules := list(structures), self.check)
-        found = [self.promolecule(molecule) for molecule in molecules]
-        with torch.no_grad():
-            for run in chunks([len(molecule.numbers) for molecule in molecules], 1000):
-                for start, change in zip(found[run], self.changes(found[run]), strict=True):
-                    start.bonding[:, 0] += change.cpu().numpy()
+        found = [self.promolecule(molecule) for molecule in as_molecules(molecules, self.check)]
+        self.network.to(best_device())
+        for chunk in chunks([len(density.numbers) for density in found], ATOMS_AT_ONCE):
+            for start, change in zip(found[chunk], self.changes(found[chunk]), strict=True):
+                start.bonding[:, 0] += change.cpu().numpy()
         return found
 
-    def layer(self, structure: Structure, lattice: Lattice) -> "DensityLayer":
+    @full_precision()
+    @torch.no_grad()
+    def layer(self, molecule: MoleculeLike | Density, lattice: Lattice) -> "DensityLayer":
         """The operator for these nuclei, on any function that is sampled on the lattice."""
-        check_all([structure], self.check)
-        start = self.promolecule(structure)
-        with torch.no_grad():
-            return DensityLayer(start, self.kernels([start])[0].cpu(), lattice)
+        (checked,) = as_molecules([molecule], self.check)
+        start = self.promolecule(checked)
+        return DensityLayer(start, self.kernels([start])[0].cpu(), lattice)
+
+    def save(self, path: str | Path, *, force: bool = False) -> None:
+        """As `Model.save`."""
+        archive.write_archive(Path(path).expanduser(), self.header(), self.arrays(), force=force)
+
+    def header(self) -> dict[str, Any]:
+        """All of a model file but its arrays."""
+        return {
+            "model": OPERATOR,
+            "version": ARCHITECTURE,
+            "parameters": self.network.parameters_by_name,
+            "composition": vars(self.composition),
+            "method": self.method,
+            "geometries": self.geometries,
+        }
+
+    def arrays(self) -> State:
+        atoms = {str(number): row for number, row in self.atoms.items()}
+        return archive.prefixed("atom.", atoms) | dict(state_of_module(self.network))
+
+    @classmethod
+    def restore(cls, header: Mapping[str, Any], arrays: State) -> Self:
+        """The inverse of `header` and `arrays`."""
+        if header.get("version", 1) > ARCHITECTURE:
+            raise MolscatterError("its density operator is from a newer molscatter; upgrade")
+        composition = Composition.restore(header["composition"])
+        with torch.random.fork_rng(devices=[]):
+            network = DensityNetwork(composition.elements, **header["parameters"])
+        return cls(
+            network=restored(network, arrays),
+            atoms={int(number): row for number, row in archive.under("atom.", arrays).items()},
+            composition=composition,
+            method=header["method"],
+            geometries=tuple(header["geometries"]),
+        )
 
     def kernels(self, promolecules: Sequence[Density]) -> Sequence[Tensor]:
         """For each molecule, its ψ_a as (atoms, terms)."""
         batch = Batch.of(promolecules, self.network.start.device)
-        charges = torch.tensor([float(state_of(start)[0]) for start in promolecules])
+        charges = torch.tensor([float(as_molecule(start).charge) for start in promolecules])
         return self.network(batch, charges).split(batch.sizes)
 
     def changes(self, promolecules: Sequence[Density]) -> list[Tensor]:
@@ -96,8 +149,6 @@ class DensityLayer(Residual):
 
 
 def _change(promolecule: Density, psi: Tensor, shares: Tensor) -> Tensor:
-    valence, moved = (
-        psi.new_tensor(promolecule.promolecule().coefficients("valence")),
-        shares[:, None] * psi,
-    )
+    valence = psi.new_tensor(promolecule.promolecule().coefficients("valence"))
+    moved = shares[:, None] * psi
     return moved - valence * (moved[:, SPHERICAL].sum() / valence.sum())

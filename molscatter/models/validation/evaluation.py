@@ -1,9 +1,42 @@
 """What a training run measured on held-out molecules. The report is drawn from it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+ARRAYS = ("ids", "reference", "predicted", "baseline", "half_width")
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Errors on held-out molecules, in the target's unit."""
+
+    mae: float
+    rmse: float
+    max_error: float
+    baseline_mae: float
+    """From the composition alone; for densities, from the free atoms."""
+    coverage: float | None = None
+    """The share inside their 90% intervals."""
+
+    @classmethod
+    def of(
+        cls,
+        errors: NDArray[np.float64],
+        baseline_errors: NDArray[np.float64],
+        half_width: NDArray[np.float64] | None = None,
+    ) -> Self:
+        sizes = np.abs(errors)
+        return cls(
+            mae=float(sizes.mean()),
+            rmse=float(np.sqrt(np.mean(sizes**2))),
+            max_error=float(sizes.max()),
+            baseline_mae=float(np.abs(baseline_errors).mean()),
+            coverage=None if half_width is None else float(np.mean(sizes <= half_width)),
+        )
 
 
 @dataclass(frozen=True)
@@ -24,15 +57,17 @@ class Evaluation:
     importance: dict[str, dict[str, float]] = field(default_factory=dict)
     """For `channel`, `scale` and `l`, each value's share of the prediction. Shares sum to 1."""
 
+    @staticmethod
+    def joined(folds: Sequence["Evaluation"]) -> "Evaluation":
+        """All the folds' molecules, with the first one's curves."""
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(fold, name) for fold in folds]) for name in ARRAYS
+        }
+        return replace(folds[0], **arrays)
+
     @property
     def errors(self) -> NDArray[np.float64]:
         return self.predicted - self.reference
 
-    def scores(self) -> dict[str, float]:
-        return {
-            "mae": float(np.abs(self.errors).mean()),
-            "rmse": float(np.sqrt(np.mean(self.errors**2))),
-            "max_error": float(np.abs(self.errors).max()),
-            "baseline_mae": float(np.abs(self.baseline - self.reference).mean()),
-            "coverage": float(np.mean(np.abs(self.errors) <= self.half_width)),
-        }
+    def scores(self) -> Scores:
+        return Scores.of(self.errors, self.baseline - self.reference, self.half_width)

@@ -1,0 +1,168 @@
+"""The base of a Δ-model: a cheaper value, which the regressor learns to correct."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, ClassVar, Self
+
+from molscatter.chem.methods import require_method
+from molscatter.chem.methods.computing import References, compute_labels
+from molscatter.chem.methods.contract import Computed, LabelMethod
+from molscatter.errors import MolscatterError
+from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.quantity import ENERGY_UNIT
+
+
+@dataclass(frozen=True)
+class Base(ABC):
+    """Where a molecule's base value comes from.
+
+    Attributes:
+        name: The property, as `column@source`.
+    """
+
+    kind: ClassVar[str]
+    """What model files call the class."""
+
+    name: str
+
+    @property
+    def has_forces(self) -> bool:
+        return False
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether `attach` takes milliseconds at most."""
+        return True
+
+    @abstractmethod
+    def attach(
+        self, molecules: Sequence[Molecule], *, forces: bool = False
+    ) -> list[Molecule | MolscatterError]:
+        """Each molecule with its value, and forces if asked, under `name`; or why it has none."""
+
+    def check_units(self, molecule: Molecule, declared: Container[str]) -> None:
+        """Refuse a value from a file, unless its column is among those with a `declared` unit."""
+        return
+
+    def header(self) -> dict[str, Any]:
+        """Its entry in a model file."""
+        return {"kind": self.kind} | asdict(self)
+
+    @classmethod
+    def restore(cls, fields: Mapping[str, Any]) -> Self:
+        """The inverse of `header`, less the kind."""
+        return cls(**fields)
+
+
+@dataclass(frozen=True)
+class ImportedBase(Base):
+    """A property that each molecule brings along.
+
+    Attributes:
+        column: A plain name that it may also go by; never one that the target has too.
+        unit: That of the training values.
+    """
+
+    kind = "imported"
+
+    column: str = ""
+    unit: str = ""
+
+    def attach(
+        self, molecules: Sequence[Molecule], *, forces: bool = False
+    ) -> list[Molecule | MolscatterError]:
+        return [self._attach(molecule) for molecule in molecules]
+
+    def check_units(self, molecule: Molecule, declared: Container[str]) -> None:
+        name = self._name_in(molecule)
+        if name and self.unit == ENERGY_UNIT and name not in declared:
+            raise MolscatterError(
+                f"the unit of {name} is unknown; declare it with --energy-unit, as for `add`"
+            )
+
+    def _attach(self, molecule: Molecule) -> Molecule | MolscatterError:
+        name = self._name_in(molecule)
+        if not name:
+            return MolscatterError(
+                f"the model needs its value of {self.column or self.name}, which it does not bring"
+            )
+        return replace(molecule, properties={self.name: molecule.properties[name]})
+
+    def _name_in(self, molecule: Molecule) -> str:
+        return next((name for name in (self.name, self.column) if name in molecule.properties), "")
+
+
+@dataclass(frozen=True)
+class MethodBase(Base):
+    """A value that a label method computes for each prediction.
+
+    Attributes:
+        column: Which of the method's values.
+        method: Such as GFN2-xTB.
+        free_atoms: The method's, by symbol.
+        with_density: Whether the same calculation also gives the density for the features.
+    """
+
+    kind = "method"
+
+    column: str
+    method: LabelMethod
+    free_atoms: References
+    with_density: bool = False
+
+    @property
+    def has_forces(self) -> bool:
+        quantity = self.method.quantities.get(self.column)
+        return self.method.has_forces and quantity is not None and quantity.is_energy
+
+    @property
+    def is_cheap(self) -> bool:
+        return self.method.in_process
+
+    def attach(
+        self, molecules: Sequence[Molecule], *, forces: bool = False
+    ) -> list[Molecule | MolscatterError]:
+        labels = compute_labels(
+            self.method,
+            molecules,
+            free_atoms=self.free_atoms,
+            forces=forces,
+            density=self.with_density,
+        )
+        return [self._attach(*pair) for pair in zip(molecules, labels, strict=True)]
+
+    def header(self) -> dict[str, Any]:
+        return super().header() | {"method": self.method.describe()}
+
+    @classmethod
+    def restore(cls, fields: Mapping[str, Any]) -> Self:
+        return cls(**{**fields, "method": require_method(fields["method"])})
+
+    def _attach(
+        self, molecule: Molecule, label: Computed | MolscatterError
+    ) -> Molecule | MolscatterError:
+        if isinstance(label, MolscatterError):
+            return label
+        return replace(
+            molecule,
+            properties={self.name: label.values[self.column]},
+            forces={} if label.forces is None else {self.name: label.forces},
+            density=label.density or molecule.density,
+        )
+
+
+BASES: dict[str, type[Base]] = {base.kind: base for base in (ImportedBase, MethodBase)}
+
+
+def base_column(method: LabelMethod, column: str, *, is_energy: bool) -> str:
+    """Which of a method's values suits a target's column as its base."""
+    if column not in method.quantities and is_energy:
+        # Any energy will do, since the model's baseline takes up what each element adds.
+        column = next(name for name, quantity in method.quantities.items() if quantity.is_energy)
+    if column not in method.quantities:
+        raise MolscatterError(
+            f"{method} gives no {column}, and {column} is not known to be an energy; "
+            "declare its unit if it is one"
+        )
+    return column

@@ -1,0 +1,75 @@
+"""The property that a model predicts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from molscatter.chem.methods.spin import atomic_multiplicity
+from molscatter.models.arrays import Floats, least_squares
+from molscatter.models.composition import Composition
+from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.property_name import PropertyName
+from molscatter.molecules.quantity import ATOMIZATION_ENERGY, ENERGY_UNIT
+from molscatter.molecules.state import UNSTATED
+
+_ORBITAL_WORDS = ("gap", "homo", "lumo", "ioniz", "ionis", "affinity", "excit")
+CLEARLY_BETTER = 0.9  # one baseline's spread over the other's; nearer 1, the data do not tell
+
+
+@dataclass(frozen=True)
+class Target:
+    """What is predicted.
+
+    Attributes:
+        name: The property's name, perhaps with `@source`.
+        unit: Of the predictions; empty where nobody stated it.
+        extensive: Whether it adds up over atoms. If not, it is learned as a mean over atoms.
+    """
+
+    name: str
+    unit: str
+    extensive: bool
+
+    @property
+    def is_energy(self) -> bool:
+        return self.extensive and self.unit == ENERGY_UNIT
+
+    def scales(self, molecules: Sequence[Molecule]) -> Floats:
+        """(molecules,): the regressor learns the property times these."""
+        if self.extensive:
+            return np.ones(len(molecules))
+        return np.array([len(molecule.numbers) for molecule in molecules], float)
+
+    def is_zero_for(self, molecule: Molecule) -> bool:
+        """Whether the molecule is a free atom, which atomization energies are counted from."""
+        if len(molecule.numbers) > 1 or molecule.charge:
+            return False
+        ground_state = atomic_multiplicity(molecule.numbers.item())
+        is_atomization = PropertyName.parse(self.name).column == ATOMIZATION_ENERGY
+        return is_atomization and molecule.multiplicity in (UNSTATED, ground_state)
+
+
+def is_extensive(
+    name: str, molecules: Sequence[Molecule], values: Floats, *, otherwise: bool = False
+) -> bool:
+    """Whether a property adds up over atoms: by its name, or by which baseline fits it better.
+
+    `otherwise` is the answer where neither tells, as for geometries of one molecule.
+    """
+    if any(word in name.lower() for word in _ORBITAL_WORDS):
+        return False
+    counts = Composition.of(molecules).columns(molecules)
+    sizes = np.array([[len(molecule.numbers)] for molecule in molecules])
+    summed = _unexplained(counts, values)
+    averaged = _unexplained(counts / sizes, values)
+    if summed < CLEARLY_BETTER * averaged:
+        return True
+    if averaged < CLEARLY_BETTER * summed:
+        return False
+    return otherwise
+
+
+def _unexplained(columns: Floats, values: Floats) -> float:
+    spread = np.std(columns @ least_squares(columns, values) - values)
+    return float(spread + 1e-9 * np.abs(values).max())  # two exact fits differ only in round-off

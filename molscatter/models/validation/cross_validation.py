@@ -1,0 +1,115 @@
+"""Measuring a kind of model on folds that it has not seen."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from molscatter.errors import MolscatterError
+from molscatter.models.arrays import Floats, Rows, least_squares
+from molscatter.models.model import Model, base_values
+from molscatter.models.training import Blueprint, TrainingSet, fit_model
+from molscatter.models.validation.evaluation import Evaluation
+from molscatter.models.validation.importance import importance
+from molscatter.models.validation.splits import MIN_GROUPS, group_order
+from molscatter.output.progress import say
+
+CURVE_SHARES = (27, 9, 3)  # the learning curve fits one part in so many of the first fold's data
+ATTRIBUTED = 1000  # molecules, for the shares of channels and scales
+
+
+def cross_validate(
+    blueprint: Blueprint, data: TrainingSet, tests: Sequence[Rows], *, ids: NDArray[np.int64]
+) -> Evaluation:
+    """Predict each set of rows from a model fitted to all the molecules outside its groups.
+
+    Args:
+        blueprint: The model to fit.
+        data: All the molecules.
+        tests: The rows of each test set.
+        ids: (molecules,), by which the evaluation names them.
+    """
+    folds: list[Evaluation] = []
+    for number, rows in enumerate(tests, start=1):
+        training = data.take(np.flatnonzero(~np.isin(data.groups, data.groups[rows])))
+        say(
+            f"fold {number} of {len(tests)}: fitting {blueprint.model} to {len(training)} molecules"
+        )
+        model = fit_model(blueprint, training).model
+        rows = rows[_covered(model, data.take(rows))]
+        if not len(rows):
+            continue
+        test = data.take(rows)
+        fold = Evaluation(
+            ids=ids[rows],
+            reference=test.values,
+            predicted=_predict(model, test),
+            baseline=_from_composition(model, training, test),
+            half_width=model.uncertainty.assess(test.molecules).half_width,
+        )
+        if not folds:
+            whole = len(training), _mae(fold.predicted, test)
+            fold = replace(
+                fold,
+                learning_curve=[*_learning_curve(blueprint, training, test), whole],
+                terms_curve=_terms_curve(model, test),
+                importance=importance(model.predictor, test.inputs[:ATTRIBUTED]),
+            )
+        folds.append(fold)
+    if not folds:
+        raise MolscatterError("no held-out molecule has only elements that its model saw")
+    evaluation = Evaluation.joined(folds)
+    skipped = sum(map(len, tests)) - len(evaluation.ids)
+    if skipped:
+        say(f"not tested: {skipped} molecules whose element, charge or spin no other fold has")
+    return evaluation
+
+
+def _learning_curve(
+    blueprint: Blueprint, training: TrainingSet, test: TrainingSet
+) -> list[tuple[int, float]]:
+    order = group_order(training.groups)
+    curve = []
+    for share in CURVE_SHARES:
+        groups = (order.max() + 1) // share
+        if groups < MIN_GROUPS:
+            continue
+        subset = training.take(np.flatnonzero(order < groups))
+        model = fit_model(blueprint, subset).model
+        covered = test.take(_covered(model, test))
+        if len(covered):
+            curve.append((len(subset), _mae(_predict(model, covered), covered)))
+    return curve
+
+
+def _terms_curve(model: Model, test: TrainingSet) -> list[tuple[int, float]]:
+    scales = model.target.scales(test.molecules)
+    bases = base_values(model.base, test.molecules)
+    by_terms = model.predictor.by_terms(test.inputs, model.composition.columns(test.molecules))
+    return [(terms, _mae(summed / scales + bases, test)) for terms, summed in by_terms.items()]
+
+
+def _from_composition(model: Model, training: TrainingSet, test: TrainingSet) -> Floats:
+    """Predictions from the counts of the elements, and the base if there is one."""
+
+    def columns(data: TrainingSet) -> Floats:
+        scales = model.target.scales(data.molecules)
+        return model.composition.columns(data.molecules) / scales[:, None]
+
+    differences = training.values - base_values(model.base, training.molecules)
+    weights = least_squares(columns(training), differences)
+    return columns(test) @ weights + base_values(model.base, test.molecules)
+
+
+def _predict(model: Model, data: TrainingSet) -> Floats:
+    values = model.values(model.predictor.of_inputs(data.inputs), data.molecules)
+    return np.where([model.target.is_zero_for(m) for m in data.molecules], 0.0, values)
+
+
+def _covered(model: Model, data: TrainingSet) -> Rows:
+    return np.flatnonzero([model.composition.covers(molecule) for molecule in data.molecules])
+
+
+def _mae(predicted: Floats, data: TrainingSet) -> float:
+    return float(np.abs(predicted - data.values).mean())

@@ -1,0 +1,251 @@
+"""Training a regressor on one of the store's properties."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from molscatter.features.descriptor import Descriptor
+from molscatter.features.engine import compute_features
+from molscatter.features.presets import DEFAULT_PRESET
+from molscatter.models.arrays import Forces, Rows
+from molscatter.models.bases import Base
+from molscatter.models.fitting import check_model, default_model, model_settings
+from molscatter.models.inputs import as_molecules
+from molscatter.models.model import Model, base_values
+from molscatter.models.registry import MODELS
+from molscatter.models.smiles_path import with_smiles_path
+from molscatter.models.target import Target, is_extensive
+from molscatter.models.training import (
+    TRAINING_VERSION,
+    Blueprint,
+    Fitted,
+    TrainingSet,
+    descriptor_for,
+    fit_model,
+    groups_of,
+)
+from molscatter.models.validation.cross_validation import cross_validate
+from molscatter.models.validation.evaluation import Evaluation
+from molscatter.molecules.molecule import is_built
+from molscatter.output.progress import say
+from molscatter.steps import bases, runs
+from molscatter.steps.densities import stored_densities, with_densities, with_origin
+from molscatter.steps.featurize import complete_features
+from molscatter.steps.folds import held_out_sets
+from molscatter.steps.runs import RunRecord, SuspectLabel, Trained, TrainingRequest
+from molscatter.storage.records import Property
+from molscatter.storage.store import Store
+
+TIMED = 32  # molecules, for the time of a prediction
+
+Ids = NDArray[np.int64]
+
+
+class PropertyTraining:
+    """Reads the data and makes every choice; `run` then does the work.
+
+    Attributes:
+        key: Of the data and the choices. A store that has a run with it needs no training.
+    """
+
+    def __init__(self, store: Store, request: TrainingRequest, ids: ArrayLike | None) -> None:
+        self.store = store
+        self.requested_ids = ids
+        self.property = store.resolve(request.target)
+        # In order of id, so that the result does not depend on the order in which labels arrived.
+        self.ids = np.sort(store.values(self.property.qualified)[0])
+        if ids is not None:
+            self.ids = self.ids[np.isin(self.ids, ids)]
+        forces = store.forces(self.property.qualified, self.ids)
+        self.base = self._base_property(request.delta, forces=bool(forces))
+        delta = self.base.qualified if self.base else None
+        self.request = replace(request, target=self.property.qualified, delta=delta)
+
+        self.data = self._training_set()
+        self.tests = held_out_sets(store, self.ids, self.data.groups, request.folds)
+        self.split = runs.run_key(self.property.qualified, self.ids, self.data.values, *self.tests)
+        self.blueprint = self._blueprint(forces)
+        densities = stored_densities(store, self.blueprint.descriptor)
+        if densities:
+            self.tests = densities.fair_tests(self.ids, self.data.groups, self.tests)
+        self.key = self._key()
+
+    def run(self) -> Trained:
+        start = time.monotonic()
+        blueprint = self.blueprint
+        data = replace(self.data, features=self._features())
+        say(f"fitting {blueprint.model} to all {len(data)} molecules")
+        fitted = fit_model(blueprint, data)
+        evaluation = self._evaluation(data, fitted)
+        model = fitted.model
+        if self.request.smiles:
+            model = with_smiles_path(fitted, blueprint, data, model=self.request.model)
+
+        record = RunRecord(
+            **regressor_settings(blueprint.descriptor, blueprint.model),
+            request=self.request,
+            preset=blueprint.preset,
+            unit=blueprint.target.unit,
+            extensive=blueprint.target.extensive,
+            n=len(data),
+            folds=len(self.tests),
+            smiles_mae=model.from_smiles.mae if model.from_smiles else self._built_mae(evaluation),
+            suspects=tuple(
+                SuspectLabel(int(self.ids[row]), data.molecules[row].name, value, expected)
+                for row, value, expected in fitted.wrong_labels
+            ),
+            terms=model.predictor.terms or None,
+            seconds=round(time.monotonic() - start, 1),
+        )
+        arrays = runs.id_arrays(self.ids, self.requested_ids)
+        if evaluation:
+            arrays |= runs.evaluation_arrays(evaluation)
+            record = replace(
+                record,
+                scores=evaluation.scores(),
+                tested=len(evaluation.ids),
+                split=self.split,
+                curves=runs.evaluation_curves(evaluation),
+                seconds_to_predict=self._seconds_to_predict(fitted.model),
+            )
+        return Trained(key=self.key, record=record, arrays=arrays, model=model)
+
+    def _base_property(self, delta: str | None, *, forces: bool) -> Property | None:
+        """Also leaves out the molecules that have no base value."""
+        if not delta:
+            return None
+        bases.label_base(self.store, delta, self.ids, forces=forces)
+        base = bases.resolve_base(self.store, self.property, delta)
+        has_base = np.isin(self.ids, self.store.values(base.qualified)[0])
+        if not has_base.all():
+            say(f"left out: {np.sum(~has_base)} molecules that have no {base.name}")
+        self.ids = self.ids[has_base]
+        return base
+
+    def _training_set(self) -> TrainingSet:
+        graphs = self.store.column("graph", self.ids)
+        groups = groups_of(graphs, self.property.name)
+        molecules = list(self.store.molecules(self.ids))
+        if self.base:
+            name = self.base.qualified
+            pairs = zip(molecules, self.store.values_of(name, self.ids).tolist(), strict=True)
+            molecules = [replace(molecule, properties={name: value}) for molecule, value in pairs]
+        values = self.store.values_of(self.property.qualified, self.ids)
+        return TrainingSet(molecules=molecules, values=values, graphs=graphs, groups=groups)
+
+    def _blueprint(self, stored_forces: dict[int, NDArray[np.float64]]) -> Blueprint:
+        """Also gives the data the forces that this model can learn from."""
+        molecules = self.data.molecules
+        target = self._target()
+        preset = self.request.preset or DEFAULT_PRESET
+        descriptor = descriptor_for(preset, self.request.engine, molecules)
+        base = bases.open_base(self.store, self.base, self.property) if self.base else None
+        if stored_forces and target.is_energy and descriptor.has_gradient:
+            self.data = replace(self.data, forces=self._forces_to_learn(stored_forces, base))
+        model = self.request.model or default_model(descriptor, molecules, self.data.forces)
+        check_model(model, descriptor, len(molecules), sum(len(m.numbers) for m in molecules))
+
+        elements = np.unique(np.concatenate([molecule.numbers for molecule in molecules])).tolist()
+        preferred = [known.sources[0] for known in (self.base, self.property) if known]
+        descriptor = with_origin(self.store, descriptor, elements, preferred)
+        stored = stored_densities(self.store, descriptor)
+        densities = stored.source() if stored else None
+        return Blueprint(
+            target=target,
+            preset=preset,
+            descriptor=descriptor,
+            model=model,
+            base=bases.sharing_calculation(base, densities),
+            densities=densities,
+        )
+
+    def _target(self) -> Target:
+        known = self.property
+        extensive = self.request.extensive
+        if extensive is None:
+            extensive = known.is_energy or is_extensive(
+                known.column, self.data.molecules, self.data.values
+            )
+        return Target(name=known.name, unit=known.unit, extensive=extensive)
+
+    def _forces_to_learn(
+        self, forces: dict[int, NDArray[np.float64]], base: Base | None
+    ) -> Forces | None:
+        if base:
+            of_base = self.store.forces(base.name, self.ids) if base.has_forces else {}
+            forces = {id_: own - of_base[id_] for id_, own in forces.items() if id_ in of_base}
+        return [forces.get(id_) for id_ in self.ids.tolist()] if forces else None
+
+    def _key(self) -> str:
+        blueprint, data = self.blueprint, self.data
+        settings = [
+            regressor_settings(blueprint.descriptor, blueprint.model),
+            vars(blueprint.target) | {"name": self.request.target},
+            blueprint.preset,
+            self.request.delta,
+            self.request.smiles,
+        ]
+        forces = [np.empty(0) if own is None else own for own in data.forces or ()]
+        labels = data.values, base_values(blueprint.base, data.molecules), *forces
+        return runs.run_key([*settings, len(self.tests)], self.ids, *self.tests, *labels)
+
+    def _features(self) -> NDArray[np.float32] | None:
+        blueprint = self.blueprint
+        if not MODELS[blueprint.model].takes_features:
+            return None
+        descriptor = blueprint.descriptor
+        try:
+            complete_features(self.store, blueprint.preset, descriptor, ids=self.ids)
+        except OSError as error:
+            say(f"the store cannot keep the features ({error.strerror}); computing them in memory")
+            molecules = with_densities(self.store, descriptor, list(self.data.molecules))
+            return compute_features(descriptor, as_molecules(molecules, descriptor.check))
+        return self.store.features(descriptor.key, self.ids)
+
+    def _evaluation(self, data: TrainingSet, fitted: Fitted) -> Evaluation | None:
+        """A wrong label is no test, since its error is not the model's."""
+        wrong = [label.row for label in fitted.wrong_labels]
+        tests: list[Rows] = [np.setdiff1d(test, wrong).astype(np.intp) for test in self.tests]
+        tests = [test for test in tests if len(test)]
+        return cross_validate(self.blueprint, data, tests, ids=self.ids) if tests else None
+
+    def _built_mae(self, evaluation: Evaluation | None) -> float | None:
+        """The error on those test molecules whose geometries were built as from SMILES."""
+        if evaluation is None:
+            return None
+        built = [is_built(origin) for origin in self.store.column("geometry", evaluation.ids)]
+        return float(np.abs(evaluation.errors[built]).mean()) if any(built) else None
+
+    def _seconds_to_predict(self, model: Model) -> float:
+        """For one molecule among many. DFT counts as it did when labelling, and is not run."""
+        sample = list(self.data.molecules[:: len(self.data) // TIMED + 1])
+        calculated = set()
+        if model.densities and model.densities.kind == "scf":
+            sample = with_densities(self.store, model.predictor.descriptor, sample)
+            if model.densities.method:
+                calculated.add(model.predictor.descriptor.density_origin)
+        if self.base and model.base and not model.base.is_cheap:
+            calculated.add(self.base.sources[0])
+            model = replace(model, base=None)
+        model.answers(sample[:1])
+        start = time.perf_counter()
+        model.answers(sample)
+        seconds = (time.perf_counter() - start) / len(sample)
+        for source in calculated:
+            seconds += float(np.nanmean(self.store.values_of(f"dft_seconds@{source}", self.ids)))
+        return seconds
+
+
+def regressor_settings(descriptor: Descriptor, model: str) -> dict[str, Any]:
+    """The fields of a `RunRecord` that make a run stale when they change."""
+    return {
+        "model": model,
+        "parameters": model_settings(model, descriptor),
+        "descriptor": descriptor.describe(),
+        # Read-outs of single atoms are faster to compute than to read, so none are stored.
+        "features": descriptor.key if MODELS[model].takes_features else None,
+        "training_version": TRAINING_VERSION,
+    }
