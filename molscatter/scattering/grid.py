@@ -7,7 +7,6 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -123,29 +122,3 @@ def box_of(centres: Tensor, step: float) -> Box:
         step: Edges are rounded to a multiple of it, so that signals of like size share tables.
     """
     return ((centres.detach().amax(dim=1) / step).round() * step).T.tolist()
-
-
-def principal_axes(positions: Tensor, present: ArrayLike = True) -> Tensor:
-    """As columns, longest first, for float64 (..., atoms, 3) positions, of those `present`."""
-    points, counted = positions.detach().numpy(), np.asarray(present)[..., None]
-    points = (points - points.mean(axis=-2, keepdims=True, where=counted)) * counted
-    spread = points.mT @ points
-    # A symmetric top has no principal axes of its own: lean towards its outermost atoms.
-    remainder = points
-    for pull in (1e-3, 4e-4):
-        furthest = np.square(remainder).sum(axis=-1, keepdims=True).argmax(axis=-2, keepdims=True)
-        outermost = np.take_along_axis(remainder, furthest, axis=-2)
-        spread += pull * (outer := outermost.mT @ outermost)
-        remainder = remainder - remainder @ outer / (outermost @ outermost.mT + 1e-30)
-    return torch.from_numpy(np.linalg.eigh(spread)[1][..., ::-1].copy())
-
-
-def align(positions: Tensor, present: ArrayLike = True) -> Tensor:
-    """Along their principal axes, in a centred box.
-
-    Turned, moved or reordered copies of a molecule thus meet the same grid. The frame is held
-    constant under autograd, which is right because the integrals do not depend on it.
-    """
-    turned = positions @ principal_axes(positions, present)
-    low, high = turned.detach().aminmax(dim=-2, keepdim=True)
-    return turned - (low + high) / 2
