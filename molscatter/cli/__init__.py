@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from typing import Annotated
 
 import typer
 
@@ -17,6 +18,7 @@ from molscatter.cli import (
     label,
     predict,
     rebuild,
+    remove,
     report,
     run,
     serve,
@@ -48,10 +50,31 @@ app.command()(stability.stability)
 app.command()(electrostatics.electrostatics)
 app.command()(status.status)
 app.command()(export.export)
+app.command()(remove.remove)
+app.command()(remove.history)
+app.command()(remove.undo)
 app.command()(verify.verify)
 app.command()(rebuild.rebuild)
 app.command()(compact.compact)
 app.command()(serve.serve)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"molscatter {version('molscatter')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

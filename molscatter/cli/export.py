@@ -4,7 +4,10 @@ from typing import Annotated
 import typer
 
 from molscatter.cli.options import DEFAULT_SPACING, DEFAULT_STORE, SpacingOption, StoreOption
+from molscatter.cli.outputs import ForceOption
 from molscatter.errors import MolscatterError
+
+INCOMPLETE = 3
 
 
 def export(
@@ -12,9 +15,7 @@ def export(
         Path, typer.Argument(metavar="OUT", help="Ends in .csv, .extxyz, .zarr or .cube.")
     ],
     store: StoreOption = DEFAULT_STORE,
-    force: Annotated[
-        bool, typer.Option("--force", help="Replace a file that is not an earlier export.")
-    ] = False,
+    force: ForceOption = False,
     molecule: Annotated[
         str | None, typer.Option(metavar="NAME", help="For a cube: its name or id.")
     ] = None,
@@ -27,19 +28,36 @@ def export(
     ] = None,
     spacing: SpacingOption = DEFAULT_SPACING,
 ) -> None:
-    """Write the molecules and their properties, or one density, for other programs."""
-    from molscatter.output.progress import printable
+    """Write the molecules and their properties, or one density, for other programs.
+
+    Of a damaged store it writes all that can be read, names what is lost, and exits with 3.
+    """
+    from molscatter.output.progress import counted, printable, say
     from molscatter.storage.store import Store
 
     if out.suffix.lower() == ".cube":
-        from molscatter.steps.cubes import stored_density, write_cube
+        from molscatter.steps.cubes import export_cube
 
-        found = stored_density(Store(store), molecule, source, density)
-        write_cube(found, out, density, spacing, force)
+        export_cube(
+            Store(store),
+            out,
+            molecule=molecule,
+            source=source,
+            kind=density,
+            spacing=spacing,
+            force=force,
+        )
         print(printable(f"wrote the {density} density to {out}"))
-    elif molecule or source or density != "total":
+        return
+    if molecule or source or density != "total":
         raise MolscatterError("--molecule, --source and --density are for a .cube file")
-    else:
-        from molscatter.steps.export import export
 
-        print(printable(f"wrote {export(Store(store), out, force)} molecules to {out}"))
+    from molscatter.steps.export import export
+
+    exported = export(Store(store), out, force=force)
+    print(printable(f"wrote {counted(exported.molecules, 'molecule')} to {out}"))
+    for loss in exported.losses:
+        say(f"lost: {loss}")
+    if exported.losses:
+        say("the export is incomplete; `molscatter verify` names the damaged files")
+        raise typer.Exit(INCOMPLETE)

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from molscatter.cli.options import DEFAULT_STORE, JsonOption, StoreOption
+from molscatter.cli.outputs import ForceOption
 from molscatter.errors import MolscatterError
 
 
@@ -16,6 +17,7 @@ def report(
         Path | None,
         typer.Option(metavar="FILE.html", help="By default, report.html in the store's folder."),
     ] = None,
+    force: ForceOption = False,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
 ) -> None:
@@ -27,8 +29,11 @@ def report(
     from molscatter.steps.report import build_report
     from molscatter.storage.store import Store
 
-    built = build_report(Store(store), target)
-    path = built.save(Store(store), out)
+    opened = Store(store)
+    if out:
+        opened.receipts.check(out, force=force)
+    built = build_report(opened, target)
+    path = built.save(opened, out)
     if not built.figures["run"]["n"]:
         say("the model was fitted with --folds 0, so the report has no errors to show")
     print(json.dumps(built.figures | {"report": str(path)}) if as_json else path)

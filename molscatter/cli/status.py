@@ -19,6 +19,10 @@ def status(store: StoreOption = DEFAULT_STORE, as_json: JsonOption = False) -> N
 
 def _lines(summary: dict[str, Any]) -> Iterator[str]:
     yield "{store}: {molecules} molecules, {labelled} labelled, {failed} failed".format(**summary)
+    if summary["changes"]:
+        yield "{removed} removed; `molscatter history` lists the changes".format(**summary)
+    for loss in summary["lost"]:
+        yield f"lost: {loss}"
     describers = {"sources": _source, "features": _features, "models": _model}
     for section, describe in describers.items():
         if items := summary[section]:
@@ -31,19 +35,19 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
 
 
 def _source(source: dict[str, Any]) -> Iterator[str]:
-    if source["kind"] == "dft":
-        yield f"{source['name']}: DFT, {source['failed']} failed"
+    if source["is_computed"]:
+        yield f"{source['name']}: computed, {source['failed']} failed"
         yield from _provenance(source)
     else:
-        files = source.get("files", ["Python"])
+        files = source["files"] or ["Python"]
         more = f" and {len(files) - 3} more" if len(files) > 3 else ""
         yield f"{source['name']}: imported {source['time']} from {', '.join(files[:3])}{more}"
     for known in source["properties"].values():
         unit = f" ({known['unit']})" if known["unit"] else ""
         yield f"{known['name']}{unit}: {known['molecules']} molecules"
-    if "forces" in source:
+    if source["forces"]:
         yield f"forces (kcal/mol/Å): {source['forces']} molecules"
-    if "densities" in source:
+    if source["densities"]:
         yield f"electron_density: {source['densities']} molecules"
 
 
@@ -61,8 +65,8 @@ def _model(model: dict[str, Any]) -> Iterator[str]:
 
 def _provenance(item: dict[str, Any]) -> Iterator[str]:
     yield f"settings: {_pairs(item['settings'])}"
-    for spell in item.get("versions", []):
-        yield f"{spell['molecules']} computed from {spell['since']} by {_pairs(spell['packages'])}"
+    for used in item["versions"]:
+        yield f"{used['molecules']} computed from {used['since']} by {_pairs(used['packages'])}"
 
 
 def _pairs(fields: dict[str, Any]) -> str:

@@ -26,3 +26,8 @@ def progress_bar(description: str, total: int | None) -> Iterator[Callable[[int]
     with Progress(*columns, console=console, disable=total == 0, redirect_stdout=False) as bar:
         task = bar.add_task(description, total=total)
         yield lambda count: bar.advance(task, count)
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as `1 molecule` or `2 molecules`."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -19,6 +19,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from molscatter.errors import MolscatterError
 from molscatter.molecules.bonds import find_bonds
+from molscatter.molecules.geometry import principal_axes
 from molscatter.molecules.molecule import Molecule
 from molscatter.output.files import check_output, replacing
 
@@ -81,7 +82,7 @@ def geometries(shown: Mapping[str, Molecule]) -> Figure:
     figure, axes = _panels(len(shown), 3.6)
     first = next(iter(shown.values())).positions
     centre = first.mean(axis=0)
-    frame = np.linalg.svd(first - centre)[2].T
+    frame = principal_axes(first)
     reach = max(np.abs((m.positions - centre) @ frame).max() for m in shown.values()) + 0.6
     for panel, (title, molecule) in zip(axes, shown.items(), strict=True):
         points = (molecule.positions - centre) @ frame

@@ -68,6 +68,23 @@ def write_cube(
             binary.write(found)
 
 
+def export_cube(
+    store: "Store",
+    out: Path,
+    *,
+    molecule: str | None,
+    source: str | None,
+    kind: str,
+    spacing: float,
+    force: bool,
+) -> None:
+    """Write a stored density. Without `force`, only a cube from this very store is replaced."""
+    store.receipts.check(out, force=force)
+    density = stored_density(store, molecule, source=source, kind=kind)
+    with store.receipts.replacing(out) as draft:
+        write_cube(density, draft, kind=kind, spacing=spacing)
+
+
 def stored_density(
     store: "Store", name: str | None, source: str | None, kind: str = "total"
 ) -> Density:
@@ -81,7 +98,7 @@ def stored_density(
     if kind == "spin" and not store.sources()[code].is_computed:
         raise MolscatterError("a density from a cube file has no spin density")
     names = store.column("name", ids)
-    found = ids if name is None else ids[(names == name) | (ids.astype(str) == name)]
+    found = ids if name is None else ids[np.isin(ids, store.ids_named(name))]
     if name and len(found) > 1:
         listed = ", ".join(map(str, found[:10]))
         raise MolscatterError(f"{len(found)} molecules are named {name!r}; give one's id: {listed}")

@@ -1,42 +1,51 @@
 """Copy a store into a format that other programs read."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from molscatter.errors import MolscatterError, unknown
-from molscatter.output.files import replacing
+from molscatter.output.files import check_output
 from molscatter.output.progress import progress_bar
-from molscatter.storage.exports import FORMATS
-from molscatter.storage.segment import sync
+from molscatter.storage.exports import FORMATS, Format
+from molscatter.storage.records import DamageError
 from molscatter.storage.store import Store
+from molscatter.storage.upkeep import manifest_losses, salvaged
 
 
-def export(store: Store, out: Path, force: bool = False) -> int:
-    """Write `out` whole or not at all, and return the number of molecules.
+@dataclass(frozen=True)
+class Exported:
+    molecules: int
+    losses: list[str]
+    """In words, what damage to the store has kept out of the export."""
 
-    An earlier export is replaced. Any other file needs `force`; any other folder is refused.
+
+def export(store: Store, out: Path, *, force: bool = False) -> Exported:
+    """Write `out` whole or not at all. Of a damaged store, write all that can still be read.
+
+    Args:
+        store: What to export.
+        out: Its suffix names the format. An unchanged earlier export of this store is replaced,
+            but only by a complete one.
+        force: Whether to replace any file. A folder that is no such export is never replaced.
     """
-    if (form := FORMATS.get(out.suffix.lower())) is None:
+    form = FORMATS.get(out.suffix.lower())
+    if form is None:
         raise unknown("export format", out.suffix, FORMATS)
-    store, target = store.require_molecules().frozen(), out.resolve()
-    if not target.parent.is_dir():
-        raise MolscatterError(f"cannot write {out}: there is no folder {out.parent}")
-    is_zarr = form is FORMATS[".zarr"]
-    if target.is_dir():
-        if not is_zarr or (any(target.iterdir()) and not form.is_ours(store, target)):
-            raise MolscatterError(f"{out} is a folder and not an export; choose another name")
-    elif target.exists() and not target.is_file():
-        raise MolscatterError(f"{out} is not a regular file; choose another name")
-    elif target.exists() and target.stat().st_size and not force:
-        imported = str(target) in store.snapshot().column("inputs", "path").tolist()
-        if imported or not form.is_ours(store, target):
-            raise MolscatterError(
-                f"{out} exists and is not an export of this store; "
-                "choose another name, or replace it with --force"
-            )
-    with replacing(target) as draft, progress_bar("exporting", len(store)) as advance:
+    check_output(out, force=force, is_ours=store.receipts.is_ours, is_folder=form.is_folder)
+    losses = manifest_losses(store)
+    try:
+        return _write(store.require_molecules().frozen(), out, form, losses=losses, force=force)
+    except DamageError:
+        rest, lost = salvaged(store, with_lost_molecules=not form.needs_geometries)
+        return _write(rest, out, form, losses=losses + lost, force=force)
+
+
+def _write(store: Store, out: Path, form: Format, *, losses: list[str], force: bool) -> Exported:
+    if losses and out.exists() and not force:
+        raise MolscatterError(
+            f"the store has lost {losses[0]}, which {out} may still hold; "
+            "export the rest under another name, or replace it with --force"
+        )
+    with store.receipts.replacing(out) as draft, progress_bar("exporting", len(store)) as advance:
         form.write(store, draft, advance)
-        for path in [*draft.rglob("*"), draft]:
-            sync(path)
-        if is_zarr and target.exists():
-            target.rename(draft.with_suffix(".old"))  # a rename cannot replace a full folder
-    return len(store)
+    return Exported(molecules=len(store), losses=losses)

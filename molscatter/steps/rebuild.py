@@ -21,9 +21,8 @@ from molscatter.steps.runs import RunRecord, TrainingRequest
 from molscatter.steps.train import train
 from molscatter.steps.train_property import regressor_settings
 from molscatter.storage.densities import density_source, with_density
-from molscatter.storage.features import FEATURES
-from molscatter.storage.records import FeatureSet, Run
-from molscatter.storage.segment import DamageError
+from molscatter.storage.engine.state import FEATURES
+from molscatter.storage.records import DamageError, FeatureSet, Run
 from molscatter.storage.store import Store
 from molscatter.storage.upkeep import Damage, drop_damaged, find_damage
 

@@ -19,8 +19,7 @@ from molscatter.steps.densities import is_density
 from molscatter.steps.runs import RunRecord, evaluation_of
 from molscatter.steps.slices import density_slice
 from molscatter.storage.densities import density_source, with_density
-from molscatter.storage.records import Run, Source
-from molscatter.storage.snapshot import Ids
+from molscatter.storage.records import Ids, Run, Source
 from molscatter.storage.store import Store
 
 MAX_RUNS = 500

@@ -12,12 +12,36 @@ from numpy.typing import NDArray
 
 from molscatter.density import Density
 from molscatter.settings import Settings
-from molscatter.storage.segment import Segment
+from molscatter.storage.engine.segment import Arrays, DamageError, Segment
+from molscatter.storage.engine.snapshot import Ids
+from molscatter.storage.engine.state import Change, Versions
+
+__all__ = [
+    "Added",
+    "Arrays",
+    "Change",
+    "ChangedRecord",
+    "Conflict",
+    "DamageError",
+    "Failure",
+    "FeatureSet",
+    "ForceColumn",
+    "Ids",
+    "Label",
+    "Property",
+    "Provenance",
+    "Removed",
+    "Run",
+    "Source",
+    "Versions",
+    "versions_of",
+]
 
 MODEL_FILE = "model"
 
 
 def versions_of(*packages: str) -> dict[str, str]:
+    """The installed versions of molscatter and of those packages."""
     return {package: version(package) for package in ("molscatter", *packages)}
 
 
@@ -33,6 +57,8 @@ class Provenance:
 
 @dataclass(frozen=True)
 class Label:
+    """What a label method computed for the molecule with that id."""
+
     id: int
     values: Mapping[str, float]
     """By property, such as `atomization_energy`. NaN stands for no value."""
@@ -43,6 +69,8 @@ class Label:
 
 @dataclass(frozen=True)
 class Failure:
+    """Why a label method gave nothing for the molecule with that id."""
+
     id: int
     cause: str
     log: str = ""
@@ -67,6 +95,8 @@ class Conflict:
 
 @dataclass
 class Added:
+    """What one `Store.add` did."""
+
     molecules: int = 0
     """New ones."""
     known: int = 0
@@ -81,6 +111,31 @@ class Added:
     """With the same source. The offered values were refused."""
     disagreements: list[Conflict] = field(default_factory=list)
     """With another source. Both values are kept."""
+
+
+@dataclass(frozen=True)
+class Removed:
+    """What one removal did."""
+
+    change: Change
+    molecules: int
+    values: int
+    """A molecule's forces, or its density, count as one."""
+
+
+@dataclass(frozen=True)
+class ChangedRecord:
+    """One molecule or value that a `Change` concerns."""
+
+    id: int
+    name: str
+    """The molecule's."""
+    what: str
+    """`molecule`, or a property's spelling."""
+    old: float | None = None
+    """The value that was removed or replaced, where it is one number."""
+    new: float | None = None
+    """The number that replaced it."""
 
 
 @dataclass(frozen=True)
@@ -109,16 +164,6 @@ class ForceColumn:
     column: str
     source: str
     code: int
-    molecules: int
-
-
-@dataclass(frozen=True)
-class Versions:
-    """The software that computed a stretch of molecules."""
-
-    packages: dict[str, str]
-    since: str
-    """ISO 8601, UTC."""
     molecules: int
 
 
@@ -163,10 +208,12 @@ class Source:
 
 @dataclass(frozen=True)
 class FeatureSet:
+    """The stored features of one descriptor."""
+
     key: str
     name: str
     settings: dict[str, Any]
-    versions: list[dict[str, Any]]
+    versions: tuple[Versions, ...]
     molecules: int
     width: int
 

@@ -1,12 +1,16 @@
 """Molecules, their properties, features and training runs, in one folder."""
 
-from molscatter.storage.features import FeatureStore
-from molscatter.storage.labels import LabelStore
-from molscatter.storage.runs import RunStore
+from molscatter.storage.tables.features import FeatureStore
+from molscatter.storage.tables.labels import LabelStore
+from molscatter.storage.tables.removals import RemovalStore
+from molscatter.storage.tables.runs import RunStore
 
 
-class Store(LabelStore, FeatureStore, RunStore):
+class Store(LabelStore, FeatureStore, RunStore, RemovalStore):
     """Every call sees the latest committed state, and every write is whole or absent.
 
-    The folder appears with the first write. Threads and processes may share it.
+    Threads and processes may share it.
+
+    Args:
+        path: The folder. It appears with the first write.
     """

@@ -9,7 +9,7 @@ from molscatter.errors import MolscatterError
 from molscatter.flows.checks import check
 from molscatter.flows.recipe import Recipe
 from molscatter.steps.add import add
-from molscatter.storage.manifest import MANIFEST
+from molscatter.storage.engine.manifest import MANIFEST
 from molscatter.storage.store import Store
 from tests.samples import write_dataset
 

@@ -46,6 +46,16 @@ def features_of(ids):
     return (np.asarray(ids)[:, None] % [101, 103, 107]).astype(np.float32)
 
 
+def flip(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+def valued(values, column="e"):
+    return [chain(n, properties={column: value}) for n, value in values.items()]
+
+
 def write(store, numbers, report=None):
     """Many small writes of each kind. Each finished number is sent down the pipe."""
     if report:  # a background job inherits Ctrl-C as ignored

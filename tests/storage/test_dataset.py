@@ -1,9 +1,14 @@
+import ase.io
 import numpy as np
 import pytest
+import xarray as xr
 
 from molscatter import MolscatterError, open_dataset
+from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.quantity import Quantity
-from molscatter.storage.segment import Segment
+from molscatter.molecules.units import KCAL_PER_EV
+from molscatter.storage.atoms import load_atoms
+from molscatter.storage.engine.segment import Segment
 from molscatter.storage.upkeep import compact
 from tests.storage.samples import chain, features_of
 
@@ -67,3 +72,34 @@ def test_no_store(tmp_path):
     assert open_dataset(tmp_path).sizes["molecule"] == 0
     with pytest.raises(MolscatterError, match="no store at"):
         open_dataset(tmp_path / "typo")
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:The data type")
+def test_names_with_a_slash_survive_to_zarr(original, tmp_path):
+    name = "atomization_energy@pbe0/def2-svp"
+    ds = open_dataset(original.path)
+    for number, part in enumerate([ds, ds[[name, "gap"]].isel(molecule=[2, 3]).load() * 2]):
+        part.to_zarr(tmp_path / f"{number}.zarr")
+        copy = xr.open_zarr(tmp_path / f"{number}.zarr")
+        assert len(copy.variables) == len(part.variables)
+        np.testing.assert_array_equal(copy[name.replace("/", "_")], part[name])
+
+
+def test_atoms_carry_properties_and_the_energy_as_ase_expects(store, tmp_path):
+    pushes = np.array([[0, 0, KCAL_PER_EV], [0, 0, -KCAL_PER_EV]])
+    first = chain(0, properties={"energy": -KCAL_PER_EV, "gap": 2.5}, forces={"REF": pushes})
+    quantities = {"energy": Quantity("kcal/mol", is_energy=True, forces="REF")}
+    store.add(
+        [first, chain(1, charge=1, properties={"gap": 1.5})], source="s", quantities=quantities
+    )
+    one, two = load_atoms(store.path)
+    assert (one.get_potential_energy(), one.get_forces()[0, 2]) == (-1, 1)
+    assert (one.info["gap"], one.info["energy@s"]) == (2.5, -KCAL_PER_EV)
+    assert (two.calc, two.info["charge"], two.info["name"]) == (None, 1, "m1")
+    assert [Molecule.from_atoms(atoms).id for atoms in (one, two)] == store.ids().tolist()
+    ase.io.write(tmp_path / "all.extxyz", [one, two])
+    assert [atoms.info["name"] for atoms in load_atoms(store.path, "energy")] == ["m0"]
+    assert [(a.info["gap@s"], a.calc) for a in load_atoms(store.path, "gap@s")] == [
+        (2.5, None),
+        (1.5, None),
+    ]

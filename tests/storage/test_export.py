@@ -2,6 +2,7 @@ import csv
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -100,13 +101,13 @@ def test_other_files_are_replaced_only_by_force(original, tmp_path, name):
         export(original, path)
     assert path.read_text() == "name,formula,notes\n"
     export(original, path, force=True)
-    assert export(original, path) == 6
+    assert export(original, path).molecules == 6
 
 
 def test_a_folder_with_other_files_is_never_replaced(original, tmp_path):
     export(original, out := tmp_path / "out.zarr")
     (out / "notes.txt").touch()
-    with pytest.raises(MolscatterError, match="not an export"):
+    with pytest.raises(MolscatterError, match="not an earlier output"):
         export(original, out, force=True)
 
 
@@ -114,7 +115,7 @@ def test_a_failed_export_keeps_the_earlier_one(filled, tmp_path):
     export(filled, out := tmp_path / "out.extxyz")
     before = out.read_bytes()
     next(filled.path.glob("segments/forces-*/forces/c.*")).unlink()
-    with pytest.raises(MolscatterError, match="missing"):
+    with pytest.raises(MolscatterError, match=r"lost 1 rows of the table forces.*another name"):
         export(filled, out)
     assert out.read_bytes() == before
     assert {path.name for path in tmp_path.iterdir()} == {"store", "out.extxyz"}
@@ -141,3 +142,31 @@ def test_no_store_is_an_error_and_makes_none(cli, tmp_path):
     result = cli("status")
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert not list(tmp_path.iterdir())
+
+
+def test_version(cli):
+    assert cli("--version").stdout == f"molscatter {version('molscatter')}\n"
+
+
+def test_a_table_with_the_headings_of_an_export_is_still_the_users(original, tmp_path):
+    (tmp_path / "lab.csv").write_text("name,formula,gap\nwater,H2O,7\n")
+    with pytest.raises(MolscatterError, match="--force"):
+        export(original, tmp_path / "lab.csv")
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.extxyz", "out.zarr"])
+def test_only_an_unchanged_export_of_the_same_store_is_replaced(tmp_path, name):
+    ours, theirs = Store(tmp_path / "a" / "ours"), Store(tmp_path / "theirs")
+    ours.add([chain(0)])
+    theirs.add([chain(1)])
+    export(ours, tmp_path / "a" / name)
+    project = (tmp_path / "a").rename(tmp_path / "moved")
+    ours, out = Store(project / "ours"), project / name
+    with pytest.raises(MolscatterError, match="not an earlier output"):
+        export(theirs, out)
+    ours.add([chain(2)])
+    assert export(ours, out).molecules == 2
+    with (out / "size" / "zarr.json" if out.is_dir() else out).open("a") as file:
+        file.write("\n")
+    with pytest.raises(MolscatterError, match="not an earlier output"):
+        export(ours, out)

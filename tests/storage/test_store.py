@@ -16,11 +16,12 @@ from molscatter.density import KINDS
 from molscatter.features.rasterizing import sample_terms
 from molscatter.molecules.bonds import find_bonds, graph_key
 from molscatter.molecules.quantity import Quantity
-from molscatter.storage import ingest, segment
+from molscatter.storage.engine import segment
 from molscatter.storage.records import Failure, Label
 from molscatter.storage.store import Store
+from molscatter.storage.tables import importing
 from molscatter.storage.upkeep import compact, find_damage
-from tests.storage.samples import LABELS, METHOD, PRESET, Method, chain, features_of
+from tests.storage.samples import LABELS, METHOD, PRESET, Method, chain, features_of, valued
 
 FORMAT_1 = Path(__file__).parent / "format-1"
 
@@ -43,7 +44,8 @@ def test_everything_reads_back(original, committed):
     assert store.resolve("gap").unit == "eV"
     assert store.forces(label, ids)[ids[3]].tolist() == [[0, 0, 0.1], [0, 0, -0.1]]
     assert store.failures() == [Failure(ids[4], "no SCF", "log", METHOD.name)]
-    assert store.atom_references(Method())["H"] in (-0.501, {"energy": -0.501})
+    # The store keeps what it is given, and the fixture was given a bare number.
+    assert store.atom_references(Method()) == {"H": -0.501 if committed else {"energy": -0.501}}
     assert np.array_equal(store.features(PRESET.settings.key, ids[:0:-1]), features_of(ids[:0:-1]))
     assert store.missing_features(PRESET.settings.key).tolist() == [ids[0]]
     assert store.feature_labels(PRESET.settings.key)["channel"].tolist() == ["full", "core", "full"]
@@ -63,7 +65,7 @@ def test_segments_are_plain_zarr(original):
 def test_any_writes_give_first_arrivals_in_order(writes, random):
     with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.setattr(segment, "CHUNK_BYTES", 512)
-        patch.setattr(ingest, "BATCH_ATOMS", 20)
+        patch.setattr(importing, "BATCH_ATOMS", 20)
         store = Store(folder)
         for numbers in writes:
             store.add(chain(n, name="x" * n, properties={"n": n}) for n in numbers)
@@ -86,16 +88,12 @@ def test_a_failed_stream_stores_nothing(store, monkeypatch):
     assert not store.path.exists()
     store.add([chain(20)])
     before = sorted(store.path.rglob("*"))
-    monkeypatch.setattr(ingest, "BATCH_ATOMS", 10)
+    monkeypatch.setattr(importing, "BATCH_ATOMS", 10)
     with pytest.raises(MolscatterError, match="truncated"):
         store.add(stream())
     assert sorted(store.path.rglob("*")) == before
     assert store.add([chain(0)]).molecules == 1
     assert store.ids().tolist() == [chain(20).id, chain(0).id]
-
-
-def valued(values, column="e"):
-    return [chain(n, properties={column: value}) for n, value in values.items()]
 
 
 def test_a_file_or_its_copy_adds_nothing_twice(store):
@@ -171,8 +169,8 @@ def test_labels_keep_their_first_value_and_gain_forces(filled):
     assert target in filled.labelled(Method(), forces=True)
     assert not filled.failures()
     assert not len(filled.labelled(Method("pbe")))
-    spells = filled.sources()[1]["versions"]
-    assert [(s["packages"]["pyscf"], s["molecules"]) for s in spells] == [("2.15.0", 2), ("3", 1)]
+    versions = filled.sources()[1].versions
+    assert [(v.packages["pyscf"], v.molecules) for v in versions] == [("2.15.0", 2), ("3", 1)]
     later = {"H": {"energy": 0, "multiplicity": 2}, "C": {"energy": -37}}
     kept = filled.add_atom_references(METHOD, later)
     assert kept == later | {"H": {"energy": -0.501, "multiplicity": 2}}
@@ -218,8 +216,8 @@ def test_earlier_models_are_kept(filled, tmp_path):
 
 
 def test_a_newer_format_is_refused(filled):
-    (filled.path / "molscatter.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(MolscatterError, match=r"format 2.*upgrade"):
+    (filled.path / "molscatter.json").write_text(json.dumps({"format": 3}))
+    with pytest.raises(MolscatterError, match=r"format 3.*upgrade"):
         Store(filled.path)
 
 
@@ -239,3 +237,46 @@ def test_densities_of_format_1_keep_their_meaning():
     assert sample_terms(terms, offsets, 0.0).flatten().tolist() == pytest.approx(
         [4.35869, 4.35267, 0.36463, 0.0, 3.99405], abs=1e-4
     )
+
+
+def test_forces_belong_to_the_energy_that_names_them(store):
+    forces = {"forces": np.ones((2, 3)), "xtb_forces": np.full((2, 3), 2.0)}
+    quantities = {
+        "energy": Quantity("kcal/mol", is_energy=True, forces="forces"),
+        "xtb_energy": Quantity("kcal/mol", is_energy=True, forces="xtb_forces"),
+        "dispersion_energy": Quantity("kcal/mol", is_energy=True),
+    }
+    molecule = chain(0, properties=dict.fromkeys(quantities, 1.0), forces=forces)
+    store.add([molecule], source="s", quantities=quantities)
+    found = {
+        name: [f[0, 0] for f in store.forces(name, store.ids()).values()] for name in quantities
+    }
+    assert found == {"energy": [1], "xtb_energy": [2], "dispersion_energy": []}
+    renamed = {"energy": Quantity("kcal/mol", is_energy=True, forces="REF_forces")}
+    later = chain(3, properties={"energy": 1.0}, forces={"REF_forces": np.ones((2, 3))})
+    store.add([later], source="s", quantities=renamed)
+    assert len(store.forces("energy", store.ids())) == 2
+
+
+@pytest.mark.parametrize("units", [("kcal/mol", ""), ("", "kcal/mol")])
+def test_an_unknown_unit_never_joins_a_known_one(store, units):
+    first, second = ({"e": Quantity(unit)} for unit in units)
+    store.add(valued({0: 1.0}), source="s", quantities=first)
+    for values in ({1: 2.0}, {0: 627.5, 1: 2.0}):
+        with pytest.raises(MolscatterError, match="an unknown unit"):
+            store.add(valued(values), source="s", quantities=second)
+    store.add(valued({2: 3.0}), source="other", quantities=second)
+    with pytest.raises(MolscatterError, match="mix the units"):
+        store.values("e@all")
+    # Every stored number comes again, which shows that the unit is the same.
+    assert store.add(valued({0: 1.0, 1: 2.0}), source="s", quantities=second).values == 1
+    assert store.resolve("e@s").unit == "kcal/mol"
+
+
+def test_a_failure_stands_until_all_that_it_wanted_has_come(filled):
+    id_ = filled.ids()[2]  # it has an energy
+    assert filled.failures(Method("unused")) == []
+    filled.add_failures(METHOD, [Failure(id_, "no gradient", wanted=("forces",))])
+    assert [f.wanted for f in filled.failures(Method()) if f.id == id_] == [("forces",)]
+    filled.add_labels(METHOD, [Label(id_, {}, forces=np.ones((6, 3)))])
+    assert id_ not in [failure.id for failure in filled.failures(Method())]

@@ -11,11 +11,13 @@ from molscatter.storage.store import Store
 
 class Format(NamedTuple):
     write: Callable[[Store, Path, Advance], None]
-    is_ours: Callable[[Store, Path], bool]
+    is_folder: bool = False
+    needs_geometries: bool = False
+    """Whether a molecule's values cannot be written without its atoms."""
 
 
 FORMATS = {
-    ".csv": Format(csv_table.write, csv_table.is_ours),
-    ".extxyz": Format(extxyz.write, lambda _, path: b"exported_by=molscatter" in path.read_bytes()),
-    ".zarr": Format(zarr_group.write, zarr_group.is_ours),
+    ".csv": Format(csv_table.write),
+    ".extxyz": Format(extxyz.write, needs_geometries=True),
+    ".zarr": Format(zarr_group.write, is_folder=True),
 }

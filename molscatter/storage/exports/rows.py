@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from molscatter.molecules.molecule import Molecule
-from molscatter.storage import properties
-from molscatter.storage.records import ForceColumn, Property
+from molscatter.storage.records import ForceColumn, Ids, Property
 from molscatter.storage.store import Store
+from molscatter.storage.tables import properties
 
 BATCH = 5000
 LARGEST_INTEGER = 1e15  # floats are whole numbers from 2**53 on, whatever they were meant to be
@@ -38,13 +38,16 @@ def export_rows(
     *,
     columns: Mapping[str, Property],
     force_columns: Mapping[str, ForceColumn],
-    advance: Advance,
+    advance: Advance = lambda _: None,
+    ids: Ids | None = None,
 ) -> Iterator[Row]:
-    """Every molecule in the store's order, in bounded memory. Both mappings are by heading."""
+    """Those molecules, or all, in bounded memory. Both mappings are by heading."""
     snapshot = store.snapshot()
-    for batch in store.batches(size=BATCH):
-        ids = np.array([molecule.id for molecule in batch])
-        rows = {molecule.id: Row(molecule, {}, {}) for molecule in batch}
+    chosen = store.ids() if ids is None else ids
+    for number, batch in enumerate(store.batches(chosen, size=BATCH)):
+        ids = chosen[number * BATCH :][:BATCH]
+        empty = (Row(molecule, values={}, forces={}) for molecule in batch)
+        rows = dict(zip(ids.tolist(), empty, strict=True))
         for heading, known in columns.items():
             values = snapshot.values(known.codes, ids).tolist()
             for row, value in zip(rows.values(), values, strict=True):

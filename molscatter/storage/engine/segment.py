@@ -3,24 +3,24 @@
 import hashlib
 import json
 import math
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import zarr
 from numpy.typing import NDArray
-from zarr.abc.store import ByteRequest
+from zarr.abc.buffer import Buffer
+from zarr.buffer import cpu
 from zarr.codecs import BloscCodec
-from zarr.core.buffer import Buffer, BufferPrototype
-from zarr.storage import MemoryStore
+from zarr.storage import MemoryStore, StorePath
 
 from molscatter.errors import MolscatterError
+from molscatter.output.files import sync
 
-CHUNK_BYTES = 2**21
+CHUNK_BYTES = 2**21  # the least that is read and checked to get one row
 ROOT_FILE = "zarr.json"
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -30,7 +30,8 @@ class DamageError(MolscatterError):
 
     def __init__(self, path: Path, fault: str) -> None:
         super().__init__(path, fault)
-        self.path, self.fault = path, fault
+        self.path = path
+        self.fault = fault
 
     def __str__(self) -> str:
         return f"{self.path} is {self.fault}; `molscatter verify` lists the damage and its remedy"
@@ -38,15 +39,6 @@ class DamageError(MolscatterError):
 
 def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
-
-
-def sync(path: Path) -> None:
-    """Return once the file, or the folder's list of names, is on the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def rows_per_chunk(shape: tuple[int, ...], itemsize: int) -> int:
@@ -84,9 +76,19 @@ def write_segment(
     return checksum(files[ROOT_FILE])
 
 
+class Chunked(NamedTuple):
+    """An array that is read a stretch of rows at a time."""
+
+    chunk_rows: int
+    read_chunk: Callable[[int], NDArray[Any]]
+
+
 class Segment:
+    """Reads one group. A file that is missing or altered raises `DamageError`."""
+
     def __init__(self, path: Path, root_checksum: str) -> None:
-        self.path, self._root_checksum = path, root_checksum
+        self.path = path
+        self.root_checksum = root_checksum
 
     @cached_property
     def attributes(self) -> dict[str, Any]:
@@ -97,7 +99,7 @@ class Segment:
         return self.attributes["checksums"]
 
     def read_file(self, key: str) -> bytes:
-        expected = self._root_checksum if key == ROOT_FILE else self.checksums[key]
+        expected = self.root_checksum if key == ROOT_FILE else self.checksums[key]
         try:
             content = (self.path / key).read_bytes()
         except FileNotFoundError:
@@ -106,16 +108,37 @@ class Segment:
             raise DamageError(self.path / key, "altered")
         return content
 
-    def array(self, name: str) -> zarr.Array:
-        metadata = json.loads(self.read_file(f"{name}/{ROOT_FILE}"))
-        return zarr.Array.from_dict(zarr.storage.StorePath(_CheckedFiles(self), name), metadata)
+    @property
+    def names(self) -> list[str]:
+        """Of its arrays."""
+        return list(dict.fromkeys(key.partition("/")[0] for key in self.checksums if "/" in key))
+
+    def chunked(self, name: str) -> Chunked:
+        metadata = self._metadata(name)
+        shape = metadata["chunk_grid"]["configuration"]["chunk_shape"]
+
+        def read_chunk(number: int) -> NDArray[Any]:
+            key = f"{name}/c.{number}" + ".0" * (len(shape) - 1)
+            return np.asarray(self._array(name, metadata, keys=[key]).blocks[number])
+
+        return Chunked(shape[0], read_chunk)
 
     def read(self, name: str) -> NDArray[Any]:
-        return np.asarray(self.array(name)[...])
+        keys = [key for key in self.checksums if key.startswith(f"{name}/c")]
+        return np.asarray(self._array(name, self._metadata(name), keys=keys)[...])
 
     def read_all(self) -> dict[str, NDArray[Any]]:
-        names = dict.fromkeys(key.partition("/")[0] for key in self.checksums if "/" in key)
-        return {name: self.read(name) for name in names}
+        return {name: self.read(name) for name in self.names}
+
+    def _metadata(self, name: str) -> dict[str, Any]:
+        return json.loads(self.read_file(f"{name}/{ROOT_FILE}"))
+
+    def _array(self, name: str, metadata: dict[str, Any], keys: list[str]) -> zarr.Array:
+        """zarr reads a missing chunk as zeros, so it only ever decodes bytes that we checked."""
+        chunks: dict[str, Buffer] = {
+            key: cpu.Buffer.from_bytes(self.read_file(key)) for key in keys
+        }
+        return zarr.Array.from_dict(StorePath(MemoryStore(chunks), name), metadata)
 
     def damage(self) -> Iterator[DamageError]:
         keys = [ROOT_FILE]
@@ -126,20 +149,3 @@ class Segment:
                 self.read_file(key)
             except DamageError as error:
                 yield error
-
-
-class _CheckedFiles(MemoryStore):
-    """zarr's own stores read a missing chunk as zeros. This one raises."""
-
-    def __init__(self, segment: Segment) -> None:
-        super().__init__(read_only=True)
-        self._segment = segment
-
-    async def get(
-        self,
-        key: str,
-        prototype: BufferPrototype | None = None,
-        byte_range: ByteRequest | None = None,
-    ) -> Buffer:
-        assert prototype and not byte_range  # without shards, zarr reads whole chunks
-        return prototype.buffer.from_bytes(self._segment.read_file(key))

@@ -1,0 +1,1 @@
+"""Tables as immutable zarr segments, and the manifest that commits them."""

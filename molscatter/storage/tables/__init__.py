@@ -1,0 +1,1 @@
+"""What the tables mean: molecules, properties, labels, features, runs and their history."""
