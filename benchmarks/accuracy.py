@@ -18,6 +18,7 @@ import numpy as np
 
 from molscatter import load_model
 from molscatter.chem.readers import read_molecules
+from molscatter.molecules.quantity import Quantity
 from molscatter.steps.train import train
 from molscatter.storage.store import Store
 
@@ -32,6 +33,7 @@ class Row(NamedTuple):
     has_peer: bool = False
 
 
+QUANTITIES = {"atomization_energy": Quantity("kcal/mol", is_energy=True)}
 QM9 = ("qm9_train_10k",), "qm9_test_2k"
 ROWS = {
     "qm7": Row(("qm7",), has_peer=True),
@@ -51,26 +53,28 @@ ROWS = {
 def ours(row: Row, training: list, test: list) -> str:
     with TemporaryDirectory() as folder:
         store = Store(Path(folder, "store"))
-        store.add(training, source="data")
+        store.add(training, source="data", quantities=QUANTITIES)
         start, cpu = time.monotonic(), time.process_time()
-        run = train(store, row.target, row.preset, row.model, folds=0 if test else "fold")
+        folds = 0 if test else "fold"
+        run = train(
+            store, row.target, preset=row.preset, model=row.model, folds=folds, smiles=False
+        )
         cost = f"{time.monotonic() - start:.0f} s ({time.process_time() - cpu:.0f} s of CPU)"
         model = load_model(run.model_path)
     timed = test or training[:: max(len(training) // 1000, 1)]
     start, cpu = time.monotonic(), time.process_time()
     found = model.assess(timed)
     pace = len(timed) / (time.monotonic() - start), len(timed) / (time.process_time() - cpu)
-    scores = run.record.get("scores")
+    scores = run.record.scores and vars(run.record.scores)
     if test:
         errors = np.abs(found.value - [molecule.properties[row.target] for molecule in test])
         scores = {"mae": errors.mean(), "rmse": np.sqrt(np.mean(errors**2))}
         scores["coverage"] = np.mean(errors <= found.half_width)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     return (
-        "{model}: MAE {mae:.3f}, RMSE {rmse:.3f}, coverage {coverage:.1%}".format(
-            **run.record | scores
-        )
-        + (f", {run.record['terms']} terms" if "terms" in run.record else "")
+        f"{run.record.model}: "
+        + "MAE {mae:.3f}, RMSE {rmse:.3f}, coverage {coverage:.1%}".format(**scores)
+        + (f", {run.record.terms} terms" if run.record.terms else "")
         + f"; trained in {cost}; peak so far {peak:.1f} GB"
         + "; predicts {:.0f}/s ({:.0f} per CPU second)".format(*pace)
     )

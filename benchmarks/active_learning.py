@@ -27,14 +27,15 @@ def errors_after_learning(store, seed, by_uncertainty):
     known = random.choice(hidden, START, replace=False)
     for done in range(ROUNDS + 1):
         if by_uncertainty or done == ROUNDS:
-            model = load_model(train(store, TARGET, folds=0, ids=known, promote=False).model_path)
+            result = train(store, TARGET, folds=0, ids=known, promote=False, smiles=False)
+            model = load_model(result.model_path)
         if done < ROUNDS:
             pool = random.choice(np.setdiff1d(hidden, known), POOL, replace=False)
             if by_uncertainty:
                 widths = active.uncertainty(model, list(store.molecules(pool)))
                 pool = pool[np.argsort(-widths, kind="stable")]
             known = np.concatenate([known, pool[:BUDGET]])
-    return np.abs(model.predict(list(store.molecules(test))) - store.values_of(TARGET, test))
+    return np.abs(model.assess(store.molecules(test)).value - store.values_of(TARGET, test))
 
 
 with tempfile.TemporaryDirectory() as folder:

@@ -68,7 +68,7 @@ def main():
 
     run = train(store, f"electron_density@{GOOD}", folds=0, ids=seen)
     model = load_model(run.model_path)
-    print(f"the operator trained on {len(seen)} molecules in {run.record['seconds']:.0f} s")
+    print(f"the operator trained on {len(seen)} molecules in {run.record.seconds:.0f} s")
     tested = list(read_densities(store, density_source(store, str(GOOD)), others))
     rows = []
     for spacing, count, turn in [(0.2, 100, 0), (0.2, 100, 1), (0.1, 20, 0), (0.05, 3, 0)]:
@@ -82,17 +82,17 @@ def main():
     rows = []
     for title, (preset, delta) in ROWS.items():
         target = store.label_name(GOOD)
-        run = train(store, target, preset, ids=others, promote=False, delta=delta)
+        run = train(store, target, preset=preset, ids=others, promote=False, delta=delta)
         model, record, timed = (
             load_model(run.model_path),
             run.record,
             list(store.molecules(others[:24])),
         )
-        model.predict(timed[:1])
+        model.assess(timed[:1])
         start = time.perf_counter()
-        model.predict(timed)
+        model.assess(timed)
         cost = 1e3 * (time.perf_counter() - start) / len(timed)
-        rows.append([title, record["model"], *map(record["scores"].get, ("mae", "rmse")), cost])
+        rows.append([title, record.model, record.scores.mae, record.scores.rmse, cost])
     print_table(["density", "model", "MAE", "RMSE", "ms a molecule"], rows)
 
 
