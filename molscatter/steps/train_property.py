@@ -12,6 +12,7 @@ from molscatter.features.engine import compute_features
 from molscatter.features.presets import DEFAULT_PRESET
 from molscatter.models.arrays import Forces, Rows
 from molscatter.models.bases import Base
+from molscatter.models.cross_validation import cross_validate
 from molscatter.models.fitting import check_model, default_model, model_settings
 from molscatter.models.inputs import as_molecules
 from molscatter.models.model import Model, base_values
@@ -27,7 +28,6 @@ from molscatter.models.training import (
     fit_model,
     groups_of,
 )
-from molscatter.models.validation.cross_validation import cross_validate
 from molscatter.models.validation.evaluation import Evaluation
 from molscatter.molecules.molecule import is_built
 from molscatter.output.progress import say
