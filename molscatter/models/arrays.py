@@ -1,4 +1,4 @@
-"""Array types and small tools that all models share."""
+"""Array types that all models share, and their least squares."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 Forces = Sequence[Floats | None]
 """For each molecule, minus the gradient of the target, (atoms, 3), where it is known."""
 State = Mapping[str, Any]
@@ -15,5 +16,5 @@ State = Mapping[str, Any]
 
 
 def least_squares(columns: Floats, values: Floats) -> Floats:
-    """The weights of a few columns, which may be dependent."""
+    """The weights of a few columns, (samples, columns), which may be dependent."""
     return np.linalg.pinv(columns, rtol=1e-10) @ values

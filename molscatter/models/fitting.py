@@ -10,19 +10,15 @@ from numpy.typing import NDArray
 from molscatter.errors import MolscatterError
 from molscatter.features.descriptor import Descriptor
 from molscatter.features.engine import compute_features
-from molscatter.features.planar import Planar
-from molscatter.features.readouts import Readouts
-from molscatter.features.reference.coulomb_matrix import CoulombMatrix
-from molscatter.features.reference.fourier import Fourier
-from molscatter.features.reference.soap import Soap
+from molscatter.features.readouts import require_atomwise
 from molscatter.models.arrays import Floats, Forces
-from molscatter.models.finite_differences import MAX_DIFFERENCES
 from molscatter.models.predictor import Predictor
 from molscatter.models.registry import MODELS
 from molscatter.models.regressor import Regressor
 from molscatter.molecules.geometry import Structure
 
-PLANAR_TERMS = 468  # as many as Hirn, Mallat and Poilvert take
+KERNEL_FORCES = 1000
+FORCES_PER_LABEL = 3  # with fewer, most of what is known is in the labels
 KERNEL_ATOMS = 220_000  # past this the kernel predicts under 200 QM9 molecules a second, on 2 cores
 
 
@@ -99,17 +95,15 @@ def default_model(
     descriptor: Descriptor, structures: Sequence[Structure], forces: Forces | None = None
 ) -> str:
     """The name of the kind of model that suits the data."""
+    if descriptor.default_model:
+        return descriptor.default_model
     atoms = sum(len(structure.numbers) for structure in structures)
-    return _default_model(descriptor, atoms, _components(forces or []))
-
-
-def _default_model(descriptor: Descriptor, atoms: int, force_components: int) -> str:
-    if isinstance(descriptor, CoulombMatrix):
-        return "laplacian"
-    if not isinstance(descriptor, Readouts):
-        return "ridge"
     # The kernel takes only a sample of many forces, and the network takes them all.
-    return "neural" if force_components > 2 * MAX_DIFFERENCES or atoms > KERNEL_ATOMS else "kernel"
+    has_many_forces = _components(forces or []) > max(
+        KERNEL_FORCES, FORCES_PER_LABEL * len(structures)
+    )
+    suits_kernel = atoms <= KERNEL_ATOMS and MODELS["kernel"].holds(len(structures), atoms)
+    return "kernel" if suits_kernel and not has_many_forces else "neural"
 
 
 def check_model(model: str, descriptor: Descriptor, count: int = 0, atoms: int = 0) -> None:
@@ -122,16 +116,12 @@ def check_model(model: str, descriptor: Descriptor, count: int = 0, atoms: int =
         atoms: The number of atoms in all of them.
     """
     kind = MODELS.find(model)
-    if not kind.accepts(descriptor):
-        raise MolscatterError(
-            f"the model {model!r} works atom by atom; use it with --preset readout"
-        )
+    if not kind.takes_features:
+        require_atomwise(descriptor, model)
     if not kind.holds(count, atoms):
-        limits = {"molecules": kind.max_molecules, "atoms": kind.max_atoms}
-        stated = " and ".join(f"{most} {what}" for what, most in limits.items() if most)
         raise MolscatterError(
-            f"the model {model!r} takes at most {stated}, and the data have {count} molecules "
-            f"and {atoms} atoms; use --preset readout --model neural"
+            f"the model {model!r} takes at most {kind.limits}, and the data have {count} "
+            f"molecules and {atoms} atoms; use --preset readout --model neural"
         )
 
 
@@ -145,20 +135,9 @@ def new_regressor(model: str, descriptor: Descriptor) -> Regressor:
     """An unfitted estimator, with the settings that suit the descriptor."""
     check_model(model, descriptor)
     regressor = MODELS[model].regressor_class()()
-    settings = _suited(model, descriptor) | {"readouts": descriptor}
+    settings = descriptor.regressor_settings(model) | {"readouts": descriptor}
     own = regressor.get_params()
     return regressor.set_params(**{name: settings[name] for name in settings.keys() & own.keys()})
-
-
-def _suited(name: str, descriptor: Descriptor) -> dict[str, Any]:
-    """The parameters that differ with the features."""
-    if isinstance(descriptor, Readouts | Soap):  # they come in the sizes that suit them
-        return {"scaling": 0.0}
-    if isinstance(descriptor, CoulombMatrix):
-        return {"copies": descriptor.shuffles + 1}
-    if isinstance(descriptor, Planar | Fourier) and name == "sparse":
-        return {"max_terms": PLANAR_TERMS, "bags": 30, "share": 0.7, "damping": 1e-11}
-    return {}
 
 
 def _components(forces: Forces) -> int:

@@ -64,9 +64,11 @@ class Kind(ABC):
     ) -> Function:
         """The function of a fitted regressor. A parameter that is missing takes its default."""
 
-    def accepts(self, descriptor: Descriptor) -> bool:
-        """Whether it works on that descriptor."""
-        return True
+    @property
+    def limits(self) -> str:
+        """Its limits, in words."""
+        limits = {"molecules": self.max_molecules, "atoms": self.max_atoms}
+        return " and ".join(f"{most} {what}" for what, most in limits.items() if most)
 
     def holds(self, molecules: int, atoms: int) -> bool:
         """Whether a training set of that size is within its limits."""

@@ -5,10 +5,13 @@ from hypothesis import strategies as st
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from molscatter.models.matrix.laplacian import Laplacian
-from molscatter.models.matrix.linear import PartialLeastSquares, Ridge
-from molscatter.models.matrix.multilinear import Multilinear
-from molscatter.models.matrix.sparse import OrthogonalLeastSquares
+from molscatter.models import (
+    Laplacian,
+    Multilinear,
+    OrthogonalLeastSquares,
+    PartialLeastSquares,
+    Ridge,
+)
 from molscatter.models.validation.splits import assign_folds, hold_out
 
 LINEAR = [Ridge(), PartialLeastSquares(), OrthogonalLeastSquares()]

@@ -18,6 +18,7 @@ from molscatter.models.arrays import Floats, State
 from molscatter.models.atomwise.weights import restored
 from molscatter.models.kind import Function, Kind
 from molscatter.molecules.geometry import Structure
+from molscatter.scattering.precision import full_precision
 
 # Gradients through a large kernel are slow, so attributions take 40 batches of 100 atoms at most.
 ATTRIBUTION_ATOMS = 100
@@ -40,14 +41,9 @@ class AtomwiseKind(Kind):
 
     module: Callable[..., nn.Module]
 
-    def accepts(self, descriptor: Descriptor) -> bool:
-        return isinstance(descriptor, Readouts)
-
     def new_module(self, readouts: Readouts, parameters: Mapping[str, Any]) -> Any:
         names = inspect.signature(self.module).parameters.keys() & parameters.keys()
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(parameters.get("random_state") or 0)
-            return self.module(readouts, **{name: parameters[name] for name in names})
+        return self.module(readouts, **{name: parameters[name] for name in names})
 
     def function(
         self, descriptor: Descriptor, parameters: Mapping[str, Any], state: State
@@ -67,12 +63,15 @@ class AtomwiseFunction(Function):
         self._modules: dict[tuple[torch.device, torch.dtype], nn.Module] = {}
 
     def __call__(self, batch: Batch) -> Tensor:
-        neighbours, fields = self._readouts.read(batch)
-        return self._module_like(fields)(neighbours, fields).double()
+        with full_precision():
+            neighbours, fields = self._readouts.read(batch)
+            return self._module_like(fields)(neighbours, fields).double()
 
     def of_inputs(self, inputs: Sequence[Structure]) -> Floats:
         return map_batches(self, inputs, self._readouts)
 
+    @full_precision()
+    @torch.enable_grad()
     def attributions(self, inputs: Sequence[Structure]) -> tuple[Floats, Labels]:
         blocks = []
         parts = chunks([len(structure.numbers) for structure in inputs], ATTRIBUTION_ATOMS)

@@ -1,44 +1,111 @@
 """Regressors that add up a function of each atom's read-outs."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+import torch
+from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from torch import Tensor
 
-from molscatter.features.batch import Batch, best_device
+from molscatter.errors import MolscatterError
+from molscatter.features.batch import Batch
+from molscatter.features.descriptor import Descriptor
+from molscatter.features.engine import check_all
 from molscatter.features.neighbours import NeighbourList
 from molscatter.features.readouts import Readouts
-from molscatter.models.arrays import Floats, State
+from molscatter.models.arrays import Floats, Forces, Rows, State
+from molscatter.models.atomwise.kind import AtomwiseKind
 from molscatter.models.atomwise.weights import state_of_module
-from molscatter.models.predictor import Predictor
-from molscatter.models.registry import MODELS
-from molscatter.models.regressor import Regressor
+from molscatter.models.regressor import Regressor, Samples
 from molscatter.molecules.geometry import Structure
+from molscatter.scattering.devices import best_device
+
+SAMPLE_ATOMS = 6000  # enough to estimate the second moments of a hundred fields
+
+Molecules = Samples[list[Structure], Forces]
 
 
-class AtomwiseRegressor(Regressor):
-    """X is a sequence of molecules, not a matrix."""
+class AtomwiseRegressor(Regressor[list[Structure], Forces]):
+    """X is a sequence of molecules, not a matrix.
 
-    readouts: Readouts
-    random_state: int
-    module_: Any
+    Attributes:
+        readouts_: The read-outs: those given, or the default ones for the elements of the data.
+        weights_: The arrays of the fitted module.
+    """
 
-    def learned(self, X: Sequence[Structure]) -> Floats:
-        return Predictor(self.name, self.parameters(), self.state(), self.readouts).of_inputs(X)
+    kind: ClassVar[AtomwiseKind]
 
-    def _checked(self, X: Any, y: Any) -> tuple[Any, Floats]:
-        return list(X), np.asarray(y, dtype=float).reshape(len(X))
+    readouts: Readouts | None
+    readouts_: Readouts
+    weights_: State
 
-    def _start(self) -> None:
-        kind: Any = MODELS[self.name]
-        self.module_ = kind.new_module(self.readouts, self.parameters()).to(best_device())
-
-    def _sample(self, X: Sequence[Structure], atoms: int = 6000) -> tuple[NeighbourList, Tensor]:
-        rows = np.random.default_rng(self.random_state).permutation(len(X))
-        count = np.searchsorted(np.cumsum([len(X[row].numbers) for row in rows[:atoms]]), atoms) + 1
-        return self.readouts.read(Batch.of([X[row] for row in rows[:count]]))
+    def encode_forces(
+        self, descriptor: Descriptor, structures: Sequence[Structure], forces: Forces
+    ) -> Forces:
+        return forces
 
     def state(self) -> State:
-        own = {name: value for name, value in super().state().items() if name != "module_"}
-        return {**own, **state_of_module(self.module_)}
+        return {**super().state(), **self.weights_}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        return tags
+
+    def _validate_training(self, X: Any, y: Any) -> tuple[list[Structure], Floats]:
+        structures = self._validate_inputs(X)
+        values = column_or_1d(y, warn=True)
+        values = check_array(values, dtype=np.float64, ensure_2d=False, input_name="y")
+        check_consistent_length(structures, values)
+        numbers = np.concatenate([structure.numbers for structure in structures])
+        self.readouts_ = self.readouts or Readouts().for_elements(np.unique(numbers))
+        return structures, values
+
+    def _validate_inputs(self, X: Any) -> list[Structure]:
+        structures = list(X)
+        if not structures:
+            raise MolscatterError("expected a list of ase.Atoms, and it is empty")
+        check_all(structures)
+        return structures
+
+    def _default_baseline(self, inputs: list[Structure]) -> Floats:
+        elements = len(self.readouts_.elements)
+        species = (self.readouts_.species(np.asarray(each.numbers)) for each in inputs)
+        return np.array([np.bincount(own, minlength=elements) for own in species], float)
+
+    def _function(self, inputs: list[Structure], rows: Rows) -> Floats:
+        function = self.kind.function(self.readouts_, self.parameters(), self.weights_)
+        return function.of_inputs([inputs[row] for row in rows])
+
+    def _new_module(self) -> Any:
+        return self.kind.new_module(self.readouts_, self.parameters()).to(best_device())
+
+    def _keep(self, module: torch.nn.Module) -> None:
+        self.weights_ = state_of_module(module)
+
+
+def read_sample(
+    readouts: Readouts, structures: Sequence[Structure], seed: int
+) -> tuple[NeighbourList, Tensor]:
+    """The neighbour list and fields of some random molecules, to initialise a module from."""
+    rows = np.random.default_rng(seed).permutation(len(structures))[:SAMPLE_ATOMS]
+    atoms = np.cumsum([len(structures[row].numbers) for row in rows])
+    count = np.searchsorted(atoms, SAMPLE_ATOMS) + 1
+    return readouts.read(Batch.of([structures[row] for row in rows[:count]]))
+
+
+def checked_forces(samples: Molecules) -> list[Floats | None]:
+    """An entry for each molecule, which is None if it has no forces."""
+    if samples.forces is None or not len(samples.forces):
+        return [None] * len(samples.inputs)
+    if len(samples.forces) != len(samples.inputs):
+        raise MolscatterError(
+            f"there are {len(samples.inputs)} molecules, and forces for {len(samples.forces)}"
+        )
+    forces = [None if own is None else np.asarray(own, np.float64) for own in samples.forces]
+    for number, (structure, own) in enumerate(zip(samples.inputs, forces, strict=True), start=1):
+        shape = (len(structure.numbers), 3)
+        if own is not None and (own.shape != shape or not np.isfinite(own).all()):
+            raise MolscatterError(f"molecule {number}: its forces must be finite, of shape {shape}")
+    return forces

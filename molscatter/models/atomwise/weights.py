@@ -1,15 +1,38 @@
-"""A module's weights as plain arrays, and back."""
+"""A module's weights: drawn without torch's global generator, saved as arrays, and restored."""
 
 from typing import TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from molscatter.models.arrays import State
 
 PREFIX = "module."
 
 M = TypeVar("M", bound=nn.Module)
+
+
+class Linear(nn.Linear):
+    """A linear layer whose weights are unset until they are drawn or restored."""
+
+    def reset_parameters(self) -> None:
+        pass
+
+
+@torch.no_grad()
+def draw_normal(weight: Tensor, deviation: float, generator: torch.Generator) -> None:
+    """On the CPU, so that a seed gives the same weights on every device."""
+    weight.copy_(deviation * torch.randn(weight.shape, generator=generator))
+
+
+@torch.no_grad()
+def draw_linear_layers(module: nn.Module, generator: torch.Generator) -> None:
+    """Uniformly within ±1/√inputs, as torch does."""
+    for layer in module.modules():
+        if isinstance(layer, Linear):
+            for weight in layer.parameters():
+                uniform = 2 * torch.rand(weight.shape, generator=generator) - 1
+                weight.copy_(uniform / layer.in_features**0.5)
 
 
 def state_of_module(module: nn.Module) -> State:

@@ -13,6 +13,7 @@ from molscatter.features.neighbours import NeighbourList
 from molscatter.features.readouts import Readouts
 from molscatter.models.atomwise.invariants import Invariants
 from molscatter.models.atomwise.neural.network import Stage
+from molscatter.models.atomwise.weights import Linear, draw_linear_layers, draw_normal
 from molscatter.operators.contraction import shrinkage
 from molscatter.scattering.caching import cached_table
 from molscatter.scattering.reductions import by_degree
@@ -31,61 +32,76 @@ class DensityNetwork(nn.Module):
 
     Each neighbour adds harmonics of its direction. Their weights come from both atoms' read-outs,
     and from how the read-outs' fields lie along that direction.
+
+    Args:
+        elements: The atomic numbers that it knows.
+        width: The number of learned mixtures of fields, for each element and l.
+        hidden: The size of the state of each atom and pair.
     """
 
     shapes: Tensor
 
-    def __init__(self, elements: tuple[int, ...], width: int, hidden: int) -> None:
+    def __init__(self, elements: tuple[int, ...], width: int = 8, hidden: int = 64) -> None:
         super().__init__()
         self.parameters_by_name = {"width": width, "hidden": hidden}
         self.readouts = Readouts(elements, L=MAX_DEGREE, cutoff=4.0)
         fields = len(elements) * len(self.readouts.scales)
         width = min(width, fields)
-        self.start = nn.Parameter(0.3 * torch.randn(len(elements), hidden))
+        self.start = nn.Parameter(torch.zeros(len(elements), hidden))
         self.charge = nn.Parameter(torch.zeros(hidden))
-        self.stage = Stage(Invariants(len(elements), MAX_DEGREE, fields, width, 4), width, hidden)
-        self.ends = nn.Linear(hidden, 2 * hidden)
-        self.pair = nn.Linear(len(self.readouts.scales) + 4 * width, hidden)
-        self.refiner = nn.Linear(hidden, hidden)
-        self.output = nn.Parameter(0.01 * torch.randn(len(elements), hidden, len(SHELLS)))
+        invariants = Invariants(
+            elements=len(elements), L=MAX_DEGREE, fields=fields, width=width, rows=4
+        )
+        self.stage = Stage(invariants, width=width, hidden=hidden)
+        self.ends = Linear(hidden, 2 * hidden)
+        self.pair = Linear(len(self.readouts.scales) + 4 * width, hidden)
+        self.refiner = Linear(hidden, hidden)
+        self.output = nn.Parameter(torch.zeros(len(elements), hidden, len(SHELLS)))
         self.register_buffer("shapes", _shapes(elements))
 
     @torch.no_grad()
-    def initialise(self, sample: Batch) -> None:
-        around, fields = self.readouts.read(sample)
-        self.stage.invariants.standardise(fields, around.counts)
+    def initialise(self, sample: Batch, seed: int) -> None:
+        """Draw the weights, and bring a sample's fields to a size near 1."""
+        generator = torch.Generator().manual_seed(seed)
+        draw_normal(self.start, 0.3, generator)
+        draw_normal(self.output, 0.01, generator)
+        draw_linear_layers(self, generator)
+        neighbours, fields = self.readouts.read(sample)
+        self.stage.invariants.standardise(fields, neighbours.counts)
 
     def forward(self, batch: Batch, charges: Tensor) -> Tensor:
         """(atoms, terms). `charges` are the molecules'."""
-        around, fields = self.readouts.read(batch)
-        mixed = self.stage.invariants.mix(fields, around.counts)
-        spread = batch.cast(charges / torch.tensor(batch.sizes))[around.owners, None]
-        state = self.stage(mixed, self.start[around.species] + 10 * spread * self.charge)
+        neighbours, fields = self.readouts.read(batch)
+        mixed = self.stage.invariants.mix(fields, neighbours.counts)
+        spread = batch.cast(charges / torch.tensor(batch.sizes))[neighbours.owners, None]
+        state = self.stage(mixed, self.start[neighbours.species] + 10 * spread * self.charge)
         own, other = self.ends(layer_norm(state, state.shape[1:])).chunk(2, 1)
 
-        directions = self._directions(around)
-        theirs = around.gather(mixed[:, :9].flatten(1)).unflatten(2, (9, -1))
-        along = [around.radial]
+        directions = self._directions(neighbours)
+        # The first 9 fields are those with l up to 2.
+        theirs = neighbours.gather(mixed[:, :9].flatten(1)).unflatten(2, (9, -1))
+        along = [neighbours.radial]
         for l in (1, 2):
             lm, unit = slice(l * l, (l + 1) ** 2), by_degree(directions)[l].mT
             along += [unit @ mixed[:, lm], (unit[..., None] * theirs[:, :, lm]).sum(2)]
-        pairs = silu(own[:, None] + around.gather(other) + self.pair(torch.cat(along, 2)))
-        fields = directions @ ((pairs + silu(self.refiner(pairs))) * around.radial[..., -3, None])
+        pairs = silu(own[:, None] + neighbours.gather(other) + self.pair(torch.cat(along, 2)))
+        fields = directions @ (
+            (pairs + silu(self.refiner(pairs))) * neighbours.radial[..., -3, None]
+        )
 
         weights = (self.output @ self.shapes)[:, :, _SHELL_OF] * UNIT
-        parts = zip(fields.split(around.counts), weights, strict=True)
-        terms = torch.cat([(f.flatten(0, 1) @ w).unflatten(0, f.shape[:2]) for f, w in parts])
+        parts = zip(fields.split(neighbours.counts), weights, strict=True)
+        terms = torch.cat([own @ weight for own, weight in parts])
         terms = terms[:, _LM_OF, torch.arange(len(TERMS))]
-        terms = (
-            terms * shrinkage(total_variation(terms) + terms[:, SPHERICAL].sum(1).abs())[:, None]
-        )
+        norms = total_variation(terms) + terms[:, SPHERICAL].sum(1).abs()
+        terms = terms * shrinkage(norms)[:, None]
         order = np.argsort(self.readouts.species(batch.numbers), kind="stable")
         return terms[torch.from_numpy(np.argsort(order))]
 
-    def _directions(self, around: NeighbourList) -> Tensor:
+    def _directions(self, neighbours: NeighbourList) -> Tensor:
         """The harmonics of each neighbour's unit vector."""
-        lengths = (around.angular[:, 1:4].square().sum(1, keepdim=True) + 1e-4).sqrt()
-        return around.angular / lengths ** self.stage.invariants.degrees[:, None]
+        lengths = (neighbours.angular[:, 1:4].square().sum(1, keepdim=True) + 1e-4).sqrt()
+        return neighbours.angular / lengths ** self.stage.invariants.degrees[:, None]
 
 
 def total_variation(terms: Tensor) -> Tensor:

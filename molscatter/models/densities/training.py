@@ -1,89 +1,132 @@
 """Fitting the density operator to SCF densities, by their absolute error on a grid."""
 
 from collections.abc import Sequence
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from molscatter.density import Density
-from molscatter.features.batch import Batch, best_device, flushing_denormals
+from molscatter.features.batch import Batch
 from molscatter.features.rasterizing import BLUR, sample_terms
-from molscatter.models.arrays import Floats
+from molscatter.models.arrays import Floats, Rows
 from molscatter.models.composition import Composition
 from molscatter.models.densities.model import DensityModel
 from molscatter.models.densities.network import DensityNetwork
+from molscatter.models.descent import Schedule, descend
 from molscatter.models.optimizer import SoapOptimizer
+from molscatter.models.threads import reproducible_threads
 from molscatter.molecules.molecule import Molecule
-from molscatter.output.progress import progress_bar
+from molscatter.scattering.devices import best_device
+from molscatter.scattering.precision import flushing_denormals, full_precision
 
-SETTINGS = {"width": 8, "hidden": 64, "batch": 4, "rate": 6e-3, "algorithm_version": 1}
+WIDTH = 8
+HIDDEN = 64
+BATCH = 4  # molecules
+RATE = 6e-3
+SETTINGS = {"width": WIDTH, "hidden": HIDDEN, "batch": BATCH, "rate": RATE, "algorithm_version": 2}
+"""What a run is keyed by."""
+
 SPACING = 0.1  # Å, of the grid on which the error is measured
-STRIDE = 4  # a step sees every fourth point along each axis, from a random start
-MARGIN = 2.4  # Å
+SAMPLE_MOLECULES = 300  # to initialise the network from
+
+
+class _Sampling(NamedTuple):
+    """Which points of the grid are summed over."""
+
+    stride: int
+    margin: float
+    """Å, beyond the nuclei."""
+
+
+_TRAINING = _Sampling(stride=4, margin=2.4)
+_TESTING = _Sampling(stride=2, margin=4.0)
 
 
 def steps_for(molecules: int) -> int:
+    """48 passes over the molecules, within limits."""
     return int(np.clip(12 * molecules, 200, 20_000))
 
 
+@full_precision()
 def fit_operator(molecules: Sequence[Molecule], method: str) -> DensityModel:
-    """The molecules bring their SCF densities."""
+    """Train the operator on molecules that bring their SCF densities, from the source `method`."""
     densities = [molecule.density for molecule in molecules if molecule.density]
-    atoms = {z: row for d in densities for z, row in zip(d.numbers.tolist(), d.free, strict=True)}
-    baseline, random = Composition.of(molecules), np.random.default_rng(0)
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        sizes = int(SETTINGS["width"]), int(SETTINGS["hidden"])
-        network = DensityNetwork(baseline.elements, *sizes).to(best_device())
-    network.initialise(Batch.of(molecules[:: len(molecules) // 300 + 1]))
-    origins = tuple(sorted({molecule.geometry for molecule in molecules}))
-    model = DensityModel(network, atoms, baseline, method, origins)
-    optimizer, steps = SoapOptimizer(network.parameters()), steps_for(len(molecules))
-    with progress_bar("training the operator", steps) as advance:
-        for step in range(steps):
-            rows = random.integers(len(molecules), size=int(SETTINGS["batch"]))
-            starts = [model.promolecule(molecules[row]) for row in rows]
-            changes = model.changes(starts)
+    atoms = {
+        number: coefficients
+        for density in densities
+        for number, coefficients in zip(density.numbers.tolist(), density.free, strict=True)
+    }
+    composition, random = Composition.of(molecules), np.random.default_rng(0)
+    network = DensityNetwork(composition.elements, width=WIDTH, hidden=HIDDEN).to(best_device())
+    model = DensityModel(
+        network=network,
+        atoms=atoms,
+        composition=composition,
+        method=method,
+        geometries=tuple(sorted({molecule.geometry for molecule in molecules})),
+    )
+
+    def backward(rows: Rows) -> None:
+        promolecules = [model.promolecule(molecules[row]) for row in rows]
+        changes = model.changes(promolecules)
+        shifts = random.random((len(rows), 3))
+
+        def gradient_of(index: int) -> Tensor:
+            change = changes[index].detach().requires_grad_()
             with flushing_denormals():
-                triples = zip(rows, starts, changes, strict=True)
-                losses = [_error(densities[row], start, own, random) for row, start, own in triples]
-                torch.stack(losses).mean().backward()
-            optimizer.step(SETTINGS["rate"] * min((step + 1) / 50, 1 - step / steps), 0.01)
-            advance(1)
+                scf, start = densities[rows[index]], promolecules[index]
+                error = _error(
+                    change, scf=scf, start=start, sampling=_TRAINING, shift=shifts[index]
+                )
+                return torch.autograd.grad(error / len(rows), change)[0]
+
+        gradients = threads.map(gradient_of, range(len(rows)))
+        with flushing_denormals():
+            torch.autograd.backward(changes, gradients)
+
+    with reproducible_threads(best_device()) as threads:
+        network.initialise(Batch.of(molecules[:: len(molecules) // SAMPLE_MOLECULES + 1]), seed=0)
+        descend(
+            "training the operator",
+            optimizer=SoapOptimizer(network.parameters()),
+            schedule=Schedule(steps=steps_for(len(molecules)), rate=RATE, warmup=50),
+            batches=(random.integers(len(molecules), size=BATCH) for _ in count()),
+            backward=backward,
+        )
     network.requires_grad_(False)
     return model
 
 
+@full_precision()
 @torch.no_grad()
 def errors_of(model: DensityModel, molecules: Sequence[Molecule]) -> Floats:
     """∫|Δρ| over the number of electrons, (molecules, 2): as learned, and of the promolecule."""
     random, rows = np.random.default_rng(0), []
     for molecule in molecules:
         assert molecule.density
-        (change,) = model.changes([start := model.promolecule(molecule)])
-        guesses = torch.stack([change, 0 * change])
-        rows.append(_error(molecule.density, start, guesses, random, 2, 4.0).tolist())
+        start = model.promolecule(molecule)
+        (change,) = model.changes([start])
+        guesses = torch.stack([change, torch.zeros_like(change)])
+        errors = _error(
+            guesses, scf=molecule.density, start=start, sampling=_TESTING, shift=random.random(3)
+        )
+        rows.append(errors.tolist())
     return np.array(rows)
 
 
 def _error(
-    scf: Density,
-    start: Density,
-    change: Tensor,
-    random: np.random.Generator,
-    stride: int = STRIDE,
-    margin: float = MARGIN,
+    change: Tensor, *, scf: Density, start: Density, sampling: _Sampling, shift: Floats
 ) -> Tensor:
-    """A random start makes the sum over a sparse sample an unbiased estimate of the integral."""
-    step = stride * SPACING
-    offsets = [
-        change.new_tensor(
-            np.arange(x.min() - margin + step * random.random(), x.max() + margin, step)
-            - x[:, None]
-        )
-        for x in scf.positions.T
-    ]
+    """A random `shift` of the grid, in steps, makes its sum an unbiased integral."""
+    step = sampling.stride * SPACING
+    offsets = []
+    for nuclei, share in zip(scf.positions.T, shift, strict=True):
+        first = nuclei.min() - sampling.margin + step * share
+        points = np.arange(first, nuclei.max() + sampling.margin, step)
+        offsets.append(change.new_tensor(points - nuclei[:, None]))
     wanted = change.new_tensor(scf.coefficients("total") - start.coefficients("total"))
     difference = sample_terms(change - wanted, offsets, BLUR * SPACING)
     return difference.abs().sum((-3, -2, -1)) * step**3 / scf.electrons()

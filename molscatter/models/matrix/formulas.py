@@ -6,7 +6,7 @@ from torch import Tensor
 from molscatter.models.arrays import State
 from molscatter.scattering.reductions import manhattan
 
-ROWS_AT_ONCE = 64
+ROWS_AT_ONCE = 64  # their distances to 20,000 landmarks of 9 copies take 0.4 GB
 
 
 def linear(state: State, features: Tensor) -> Tensor:
@@ -28,12 +28,15 @@ def row_norms(rows: Tensor) -> Tensor:
 
 def laplacian(state: State, features: Tensor) -> Tensor:
     landmarks = torch.from_numpy(state["landmarks_"]).to(features.device)
-    landmarks = landmarks.double() if features.requires_grad else landmarks
-    blocks = features.unflatten(1, landmarks.shape[1:]).to(landmarks).split(ROWS_AT_ONCE)
-    kernels = (
-        laplacian_kernel(copy_distances(b, landmarks), float(state["width_"])) for b in blocks
-    )
-    return torch.cat([kernel @ features.new_tensor(state["weights_"]) for kernel in kernels])
+    if features.requires_grad:
+        landmarks = landmarks.double()
+    points = features.unflatten(1, landmarks.shape[1:]).to(landmarks)
+    width, weights = float(state["width_"]), features.new_tensor(state["weights_"])
+    values = [
+        laplacian_kernel(copy_distances(block, landmarks), width) @ weights
+        for block in points.split(ROWS_AT_ONCE)
+    ]
+    return torch.cat(values)
 
 
 def copy_distances(first: Tensor, second: Tensor) -> Tensor:
@@ -43,4 +46,5 @@ def copy_distances(first: Tensor, second: Tensor) -> Tensor:
 
 
 def laplacian_kernel(distances: Tensor, width: float) -> Tensor:
+    # The values are near 1, where float32 would round their differences away.
     return torch.expm1(distances / -width).mean((1, 3)).double() + 1

@@ -12,6 +12,7 @@ from molscatter.features.descriptor import Descriptor, Labels
 from molscatter.models.arrays import Floats, State
 from molscatter.models.kind import Function, Kind
 from molscatter.models.matrix.formulas import laplacian, linear, multilinear
+from molscatter.scattering.precision import full_precision
 
 Formula = Callable[[State, Tensor], Tensor]
 
@@ -40,6 +41,7 @@ class MatrixFunction(Function):
     descriptor: Descriptor
     state: State
 
+    @full_precision()
     def __call__(self, batch: Batch) -> Tensor:
         # Distant fragments count alone, so that their energies add whatever the formula.
         fragments, owners = batch.fragments(self.descriptor.reach)
@@ -49,6 +51,7 @@ class MatrixFunction(Function):
     def of_inputs(self, inputs: Floats) -> Floats:
         return self.formula(self.state, torch.tensor(inputs, dtype=torch.float64)).numpy()
 
+    @torch.enable_grad()
     def attributions(self, inputs: Floats) -> tuple[Floats, Labels]:
         features = torch.tensor(inputs, dtype=torch.float64, requires_grad=True)
         (gradient,) = torch.autograd.grad(self.formula(self.state, features).sum(), features)

@@ -4,19 +4,29 @@ import numpy as np
 import scipy.linalg
 
 from molscatter.models.arrays import Floats
-from molscatter.models.matrix.design import Design, NormalEquations
+from molscatter.models.matrix.design import DesignMatrix, NormalEquations
+from molscatter.models.matrix.kinds import SPARSE
 from molscatter.models.matrix.linear import PathRegressor
+from molscatter.models.regressor import RandomState, seed_of
 
 
 class OrthogonalLeastSquares(PathRegressor):
-    """The mean of `bags` sparse fits, as in Hirn, Mallat and Poilvert (2017).
+    """The mean of several sparse fits, as in Hirn, Mallat and Poilvert (2017).
 
-    Each fit sees a random `share` of the samples. At each step it takes the feature that most
-    lowers the squared error, given those taken before. `terms_` counts the features of one fit.
-    `damping` is a slight ridge, which stops a fit from taking a feature that few samples have.
+    At each step a fit takes the feature that most lowers the squared error, given those taken
+    before. `terms_` counts the features of one fit.
+
+    Args:
+        max_terms: The most that validation may choose.
+        bags: The number of fits.
+        share: Of the samples, which each fit draws at random.
+        damping: A slight ridge, which stops a fit from taking a feature that few samples have.
+        scaling: Each column is divided by its root mean square to this power. 1 makes all alike.
+        drop_outliers: Whether to leave out labels that the others contradict.
+        random_state: As in scikit-learn.
     """
 
-    name = "sparse"
+    kind = SPARSE
 
     def __init__(
         self,
@@ -25,25 +35,29 @@ class OrthogonalLeastSquares(PathRegressor):
         share: float = 0.7,
         damping: float = 1e-8,
         scaling: float = 1.0,
-        random_state: int = 0,
+        drop_outliers: bool = True,
+        random_state: RandomState = 0,
     ) -> None:
         self.max_terms = max_terms
         self.bags = bags
         self.share = share
         self.damping = damping
         self.scaling = scaling
+        self.drop_outliers = drop_outliers
         self.random_state = random_state
 
-    def _path(self, design: Design, steps: int | None) -> Floats:
+    def _path(self, design: DesignMatrix, steps: int | None) -> Floats:
         normal, count = NormalEquations(design, design.rows), len(design.rows)
         left_out = int(count * (1 - self.share))
         terms = min(self.max_terms, count - left_out, normal.size) if steps is None else steps - 1
         ridge = self.damping * normal.diagonal().sum() / count + 1e-300
-        random, path = np.random.default_rng(self.random_state), np.zeros((terms + 1, normal.size))
+        random = np.random.default_rng(seed_of(self.random_state))
+        path = np.zeros((terms + 1, normal.size))
         for _ in range(self.bags):
             bag = normal.without(random.choice(design.rows, left_out, replace=False))
             chosen, weights = _greedy_path(bag, ridge, terms)
-            path[1:, chosen] += weights[np.arange(terms).clip(max=len(chosen) - 1)] if chosen else 0
+            if chosen:  # a fit that ends early keeps its last weights
+                path[1:, chosen] += weights[np.arange(terms).clip(max=len(chosen) - 1)]
         return path / self.bags
 
 
@@ -53,17 +67,20 @@ def _greedy_path(normal: NormalEquations, ridge: float, terms: int) -> tuple[lis
     This is a Cholesky factorisation of XᵀX + ridge that pivots on the gain in fit.
     """
     factor, amounts = np.zeros((terms, normal.size)), np.zeros(terms)
-    moments, norms, chosen = normal.moments, normal.diagonal() + ridge, []
-    floor = 1e-12 * norms
+    correlations, norms = normal.right_side, normal.diagonal() + ridge
+    round_off = 1e-12 * norms
+    chosen: list[int] = []
     for term in range(terms):
-        gains = np.divide(moments**2, norms, out=np.zeros(normal.size), where=norms > floor)
-        if gains[best := int(gains.argmax())] == 0:
+        gains = np.zeros(normal.size)
+        np.divide(correlations**2, norms, out=gains, where=norms > round_off)
+        best = int(gains.argmax())
+        if gains[best] == 0:
             break
         length = norms[best] ** 0.5
         factor[term] = (normal.row(best) - factor[:term, best] @ factor[:term]) / length
         factor[term, best] = length
-        amounts[term] = moments[best] / length
-        moments = moments - amounts[term] * factor[term]
+        amounts[term] = correlations[best] / length
+        correlations = correlations - amounts[term] * factor[term]
         norms -= factor[term] ** 2
         norms[best] = 0
         chosen.append(best)

@@ -1,6 +1,6 @@
 """A Gaussian process's solve, and its leave-one-group-out errors."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -8,42 +8,69 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from molscatter.errors import MolscatterError
-from molscatter.models.arrays import Floats
+
+MIN_NOISE = 1e-6  # the round-off of a kernel in float32
+MAX_NOISE = 1e6
+NOISE_FACTOR = 3
+MIN_GAIN = 1e-3  # the share by which a change of noise must lower the error
 
 
-def left_out(precision: Tensor, alpha: Tensor, groups: NDArray[Any]) -> tuple[Tensor, Tensor]:
+class Solution(NamedTuple):
+    weights: Tensor
+    errors: Tensor
+    """Of the held-out observations: prediction minus value."""
+
+    @property
+    def loss(self) -> float:
+        return self.errors.abs().mean().item()
+
+
+def leave_groups_out(
+    precision: Tensor, weights: Tensor, groups: NDArray[Any]
+) -> tuple[Tensor, Tensor]:
     """Each sample's error and predictive variance, were its whole group left out of the fit."""
+    if len(np.unique(groups)) == len(groups):
+        return -weights / precision.diagonal(), 1 / precision.diagonal()
     covariance = (precision * precision.new_tensor(groups[:, None] == groups)).inverse()
-    return -covariance @ alpha, covariance.diagonal()
+    return -covariance @ weights, covariance.diagonal()
 
 
-def solve(
-    gram: Tensor, target: Tensor, groups: NDArray[Any], noise: float
-) -> tuple[Tensor, Floats]:
-    """The weights, and the leave-one-group-out errors of the last rows, which have `groups`.
+def solve(gram: Tensor, values: Tensor, held_groups: NDArray[Any], noise: float) -> Solution:
+    """Fit all the values, at the noise that gives the last ones the least held-out error.
 
-    The noise moves by factors of 3, down or else up, for as long as those errors fall.
+    Args:
+        gram: The kernel, whose diagonal is overwritten.
+        values: (observations,).
+        held_groups: The groups of the last observations, which have no members among the others.
+        noise: Where the search starts. It moves down, or else up, while the error falls.
     """
-    count, diagonal = len(groups), gram.diagonal().clone()
+    held, diagonal = len(held_groups), gram.diagonal().clone()
 
-    def attempt(noise: float) -> tuple[float, Tensor, Tensor]:
+    def attempt(noise: float) -> Solution | None:
+        if not MIN_NOISE <= noise <= MAX_NOISE:
+            return None
         gram.diagonal().copy_(diagonal + noise)
         factor, failed = torch.linalg.cholesky_ex(gram)
-        if failed or noise < 1e-6:
-            return np.inf, target, target
-        white = torch.linalg.solve_triangular(factor, target[:, None], upper=False)
-        alpha = torch.linalg.solve_triangular(factor.T, white, upper=True)[:, 0]
-        precision = torch.cholesky_inverse(factor[-count:, -count:])
-        errors = left_out(precision, alpha[-count:], groups)[0]
-        return errors.abs().mean().item(), alpha, errors
+        if failed:
+            return None
+        whitened = torch.linalg.solve_triangular(factor, values[:, None], upper=False)
+        weights = torch.linalg.solve_triangular(factor.T, whitened, upper=True)[:, 0]
+        precision = torch.cholesky_inverse(factor[-held:, -held:])
+        errors, _ = leave_groups_out(precision, weights[-held:], held_groups)
+        return Solution(weights, errors)
 
-    while (best := attempt(noise))[0] == np.inf:
-        if (noise := 3 * noise) > 1e6:
+    best = attempt(noise)
+    while best is None:
+        noise *= NOISE_FACTOR
+        if not noise <= MAX_NOISE:
             raise MolscatterError("the kernel cannot be fitted to these data; try --model ridge")
-    for factor in (1 / 3, 3):
-        moves = 0
-        while (trial := attempt(noise * factor))[0] < 0.999 * best[0]:
-            best, noise, moves = trial, noise * factor, moves + 1
-        if moves:
+        best = attempt(noise)
+    first = best
+    for factor in (1 / NOISE_FACTOR, NOISE_FACTOR):
+        trial = attempt(noise * factor)
+        while trial is not None and trial.loss < (1 - MIN_GAIN) * best.loss:
+            best, noise = trial, noise * factor
+            trial = attempt(noise * factor)
+        if best is not first:
             break
-    return best[1], best[2].cpu().numpy()
+    return best

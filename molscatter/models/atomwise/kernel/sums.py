@@ -1,6 +1,7 @@
 """The kernel of two molecules: Σ 1/(1 + |x − x'|²) over their atoms x and x' of one element."""
 
-from typing import Any
+from itertools import combinations_with_replacement
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -8,9 +9,20 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from molscatter.features.batch import chunks
-from molscatter.scattering.cores import across_threads
+from molscatter.models.threads import Threads
 
 BLOCK = 640  # atoms; a block of the kernel then stays in the cache
+BATCH_BLOCK = 400  # atoms; smaller, so that a batch's few thousand make jobs for several threads
+GPU_BLOCK = 8192
+
+
+class _Block(NamedTuple):
+    """The atoms of some consecutive molecules."""
+
+    atoms: slice
+    molecules: Tensor
+    starts: Tensor
+    """Of each molecule, within `atoms`."""
 
 
 def as_rows(points: Tensor) -> Tensor:
@@ -24,70 +36,105 @@ def as_columns(points: Tensor) -> Tensor:
     return torch.cat([points, torch.ones_like(squares), squares], dim=1)
 
 
-def _sum_rows(values: Tensor, starts: Tensor) -> Tensor:
-    """Adds up each run of rows. This is several times faster than `index_add`."""
-    return embedding_bag(
-        torch.arange(len(values), device=starts.device), values, starts, mode="sum"
-    )
+def add_gram(gram: Tensor, points: Tensor, owners: Tensor, gain: float, threads: Threads) -> None:
+    """Add one element's kernel to the lower triangle of a matrix.
 
-
-def _starts(owners: Tensor, molecules: int) -> Tensor:
-    return torch.searchsorted(owners, torch.arange(molecules, device=owners.device))
-
-
-def add_gram(gram: Tensor, points: Tensor, owners: Tensor, gain: float) -> None:
-    """Add one element's kernel to the lower triangle of `gram`. `owners` must be sorted."""
-    molecules, counts = owners.unique_consecutive(return_counts=True)
-    edges = np.concatenate([[0], counts.cumsum(0).cpu()])
+    Args:
+        gram: (molecules, molecules).
+        points: (atoms, dimensions).
+        owners: (atoms,), each one's molecule, sorted.
+        gain: The kernel's factor.
+        threads: They share out strips of the matrix.
+    """
     rows, columns = as_rows(points), as_columns(points)
-    blocks = [
-        (
-            run,
-            slice(edges[run.start], edges[run.stop]),
-            owners.new_tensor(edges[run] - edges[run.start]),
-        )
-        for run in chunks(counts.tolist(), BLOCK)
-    ]
+    blocks = _blocks(owners, BLOCK)
 
     def add_strip(index: int) -> None:
-        run, atoms, starts = blocks[index]
-        strip = torch.cat(
-            [
-                _sum_rows((rows[others] @ columns[atoms].T).reciprocal_(), offsets)
-                for _, others, offsets in blocks[: index + 1]
-            ]
-        )
-        sums = _sum_rows(strip.T.contiguous(), starts).to(gram) * gain
-        gram[molecules[run, None], molecules[: run.stop]] += sums
+        own, earlier = blocks[index], blocks[: index + 1]
+        parts = [
+            _sum_rows((rows[other.atoms] @ columns[own.atoms].T).reciprocal_(), other.starts)
+            for other in earlier
+        ]
+        sums = _sum_rows(torch.cat(parts).T.contiguous(), own.starts).to(gram) * gain
+        gram[own.molecules[:, None], torch.cat([other.molecules for other in earlier])] += sums
 
-    for _ in across_threads(add_strip, range(len(blocks)), points.device):
-        pass
+    threads.map(add_strip, reversed(range(len(blocks))))
 
 
 def weighted_sums(points: Tensor, columns: Tensor, weights: Tensor) -> Tensor:
     """Σ_j weights_j k(x, x_j) for each point x. `columns` is `as_columns` of the x_j."""
     rows, total = as_rows(points), points.new_zeros(len(points))
-    size = max(BLOCK**2 // (4 * len(points) + 1), 256) if points.device.type == "cpu" else 1 << 13
+    size = max(BLOCK**2 // (4 * len(points) + 1), 256) if points.is_cpu else GPU_BLOCK
     for part, weight in zip(columns.split(size), weights.split(size), strict=True):
         total = total + (rows @ part.T).reciprocal_() @ weight
     return total
 
 
-class SmallGram(torch.autograd.Function):
-    """One element's kernel between a few molecules, with a gradient that uses its symmetry."""
+class BatchGram(torch.autograd.Function):
+    """One element's kernel between a few molecules, differentiable in the points.
+
+    The matrix of atoms is symmetric, so only its blocks on one side of the diagonal are computed.
+    """
 
     @staticmethod
-    def forward(ctx: Any, points: Tensor, owners: Tensor, molecules: int) -> Tensor:
-        kernel, starts = (
-            (as_rows(points) @ as_columns(points).T).reciprocal_(),
-            _starts(owners, molecules),
+    def forward(
+        ctx: Any, points: Tensor, owners: Tensor, molecules: int, threads: Threads
+    ) -> Tensor:
+        rows, columns = as_rows(points), as_columns(points)
+        blocks = _blocks(owners, BATCH_BLOCK if points.is_cpu else GPU_BLOCK)
+        pairs = list(combinations_with_replacement(blocks, 2))
+        gram = points.new_zeros(molecules, molecules)
+
+        def fill(pair: tuple[_Block, _Block]) -> Tensor:
+            first, second = pair
+            kernel = (rows[first.atoms] @ columns[second.atoms].T).reciprocal_()
+            sums = _sum_rows(_sum_rows(kernel, first.starts).T.contiguous(), second.starts)
+            gram[second.molecules[:, None], first.molecules] = sums
+            gram[first.molecules[:, None], second.molecules] = sums.T
+            return kernel.square_()
+
+        ctx.save_for_backward(points, owners)
+        ctx.pairs, ctx.squares, ctx.threads = pairs, threads.map(fill, pairs), threads
+        return gram
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
+        points, owners = ctx.saved_tensors
+        # (molecules, atoms). A pair of atoms enters the matrix on both sides of its diagonal.
+        symmetric = (gradients[0] + gradients[0].T).index_select(1, owners)
+        # The column of ones makes each product give the sum of its weights too.
+        padded = torch.cat([points, torch.ones_like(points[:, :1])], dim=1)
+
+        def products(index: int) -> list[tuple[slice, Tensor]]:
+            first, second = ctx.pairs[index]
+            weights = symmetric[:, second.atoms].index_select(0, owners[first.atoms])
+            weights *= ctx.squares[index]
+            parts = [(first.atoms, weights @ padded[second.atoms])]
+            if first is not second:
+                parts.append((second.atoms, weights.T @ padded[first.atoms]))
+            return parts
+
+        sums = torch.zeros_like(padded)
+        for parts in ctx.threads.map(products, range(len(ctx.pairs))):
+            for atoms, part in parts:
+                sums[atoms] += part
+        return 2 * (sums[:, :-1] - sums[:, -1:] * points), None, None, None
+
+
+def _blocks(owners: Tensor, atoms: int) -> list[_Block]:
+    molecules, counts = owners.unique_consecutive(return_counts=True)
+    edges = np.concatenate([[0], counts.cumsum(0).cpu()])
+    return [
+        _Block(
+            atoms=slice(edges[part.start], edges[part.stop]),
+            molecules=molecules[part],
+            starts=owners.new_tensor(edges[part] - edges[part.start]),
         )
-        ctx.save_for_backward(points, owners, kernel)
-        return _sum_rows(_sum_rows(kernel, starts).T.contiguous(), starts)
+        for part in chunks(counts.tolist(), atoms)
+    ]
 
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        points, owners, kernel = ctx.saved_tensors
-        pulls = (gradients[0] + gradients[0].T)[owners].T.contiguous().index_select(0, owners)
-        pulls.mul_(kernel).mul_(kernel)
-        return 2 * (pulls @ points - pulls.sum(1, keepdim=True) * points), None, None
+
+def _sum_rows(values: Tensor, starts: Tensor) -> Tensor:
+    """Adds up each run of rows. This is several times faster than `index_add`."""
+    indices = torch.arange(len(values), device=starts.device)
+    return embedding_bag(indices, values, starts, mode="sum")

@@ -1,34 +1,63 @@
 """Fitting the network to energies, and to forces where there are any."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor, nn
+from scipy.linalg import null_space
 
-from molscatter.features.batch import Batch
 from molscatter.features.readouts import Readouts
-from molscatter.models.arrays import Floats, least_squares
-from molscatter.models.atomwise.regressor import AtomwiseRegressor
+from molscatter.models.arrays import least_squares
+from molscatter.models.atomwise.kernel.embedding import Embedding
+from molscatter.models.atomwise.kernel.screening import screen
+from molscatter.models.atomwise.kernel.space import KernelSpace
+from molscatter.models.atomwise.neural.network import NEURAL
+from molscatter.models.atomwise.neural.training import Trainer
+from molscatter.models.atomwise.regressor import (
+    AtomwiseRegressor,
+    Molecules,
+    checked_forces,
+    read_sample,
+)
+from molscatter.models.descent import Schedule
 from molscatter.models.optimizer import SoapOptimizer
+from molscatter.models.outliers import Outliers
+from molscatter.models.regressor import Outcome, RandomState, seed_of
+from molscatter.models.threads import Threads, reproducible_threads
 from molscatter.models.validation.splits import hold_out
-from molscatter.molecules.geometry import Structure
-from molscatter.output.progress import progress_bar
+from molscatter.scattering.devices import best_device
+
+FINAL_SHARE = 0.25  # of the steps, which train on the held-out molecules too
+FINAL_RATE = 0.4  # of the first stage's learning rate
+HELD_OUT_REPEATS = 2  # in each epoch of the final stage, since the others have a head start
+WARMUP = 100  # steps, in which the optimizer's eigenvectors settle
 
 
 class Neural(AtomwiseRegressor):
-    """A `Network`, trained on a smoothed absolute error at a rate that falls linearly to zero.
+    """A scattering network, trained on a smoothed absolute error in two stages.
 
-    By default the epochs fall as the data grow: 32 for 100,000 molecules, 80 for 10,000.
-    A force error of 1 per Å on each coordinate costs as much as an error of `force_weight`.
+    The first holds some groups out, and measures its errors on them. The second, shorter one goes
+    on with all the data. In each, the learning rate falls linearly to zero.
+
+    Args:
+        readouts: The fields. By default, those of the preset `readout` for the data's elements.
+        width: The number of learned mixtures of fields, for each element and l.
+        rows: How many of the mixtures are multiplied by all of them.
+        hidden: The size of each atom's state.
+        charges: The number of learned charges that order 2 scatters.
+        shells: The number of radial functions through which directed fields are passed on.
+        epochs: By default they fall as the data grow: 80 for 10,000 molecules, 32 for 100,000.
+        rate: The learning rate of `SoapOptimizer`.
+        decay: Its weight decay.
+        force_weight: An error of 1 per Å in each force costs as much as this error in the value.
+        drop_outliers: Whether to leave out labels that the others contradict.
+        random_state: As in scikit-learn.
     """
 
-    name = "neural"
+    kind = NEURAL
 
     def __init__(
         self,
-        readouts: Readouts = Readouts(),  # noqa: B008
+        readouts: Readouts | None = None,
         width: int = 12,
         rows: int = 6,
         hidden: int = 128,
@@ -38,7 +67,8 @@ class Neural(AtomwiseRegressor):
         rate: float = 8e-3,
         decay: float = 0.01,
         force_weight: float = 3.0,
-        random_state: int = 0,
+        drop_outliers: bool = True,
+        random_state: RandomState = 0,
     ) -> None:
         self.readouts = readouts
         self.width = width
@@ -50,64 +80,73 @@ class Neural(AtomwiseRegressor):
         self.rate = rate
         self.decay = decay
         self.force_weight = force_weight
+        self.drop_outliers = drop_outliers
         self.random_state = random_state
 
-    def _fit(
-        self, X: list[Structure], y: Floats, groups: NDArray[Any], baseline: Floats, forces: Any
-    ) -> None:
+    def _fit(self, samples: Molecules) -> Outcome:
+        with reproducible_threads(best_device()) as threads:
+            return self._fit_on(samples, threads)
+
+    def _fit_on(self, samples: Molecules, threads: Threads) -> Outcome:
+        count, seed = len(samples.values), seed_of(self.random_state)
+        forces = checked_forces(samples)
+        outliers = self._outliers(samples, threads, seed)
+        trusted = np.flatnonzero(~outliers.mask)
         # Held out for the intervals: a fifth of a small set, and a few thousand of a large one.
-        held = hold_out(groups, 0.2, round(8 * len(X) ** 0.5), self.random_state)
-        rows = np.flatnonzero(~held)
-        offsets = least_squares(baseline[rows], y[rows])
-        target = y - baseline @ offsets
-        # The floor covers data that the baseline fits exactly.
-        unit = max(float(target[rows].std()), 1e-3 * float(y.std()), 1e-9) / 4
-        forces = forces or [None] * len(X)
-        self._start()
-        self.module_.initialise(*self._sample(X), unit)
-
-        epochs = self._epochs(len(X))
-        batches = -(-len(rows) // int(np.clip(len(rows) ** 0.5 / 5, 8, 64)))
-        random, steps = np.random.default_rng(self.random_state), epochs * batches
-        optimizer = SoapOptimizer(self.module_.parameters())
-        with progress_bar("training the network", steps) as advance:
-            for _ in range(epochs):
-                for batch in np.array_split(random.permutation(rows), batches):
-                    self._loss(X, target, batch, unit, forces).backward()
-                    nn.utils.clip_grad_norm_(self.module_.parameters(), 20.0)
-                    progress = min((optimizer.steps + 1) / 100, 1 - optimizer.steps / steps)
-                    optimizer.step(self.rate * progress, self.decay)
-                    advance(1)
-
-        self.baseline_weights_, self.residuals_ = offsets, np.full(len(y), np.nan)
-        self.residuals_[held] = (
-            self.learned([X[row] for row in np.flatnonzero(held)]) - target[held]
+        is_held = hold_out(
+            samples.groups[trusted], share=0.2, most=round(8 * count**0.5), seed=seed
         )
+        held, seen = trusted[is_held], trusted[~is_held]
+        offsets = least_squares(samples.baseline[seen], samples.values[seen])
+        target = samples.values - samples.baseline @ offsets
+        # The floors cover data that the baseline fits exactly.
+        unit = max(target[seen].std(), 1e-3 * samples.values[trusted].std(), 1e-9) / 4
+
+        network = self._new_module()
+        sample = read_sample(self.readouts_, samples.inputs, seed)
+        network.initialise(*sample, unit=float(unit), seed=seed)
+        trainer = Trainer(
+            network=network,
+            readouts=self.readouts_,
+            optimizer=SoapOptimizer(network.parameters(), weight_decay=self.decay),
+            structures=samples.inputs,
+            values=target,
+            forces=forces,
+            force_weight=self.force_weight,
+            batch_size=int(np.clip(len(seen) ** 0.5 / 5, 8, 64)),
+            random=np.random.default_rng(seed),
+            threads=threads,
+        )
+        steps = self._epochs(count) * int(np.ceil(len(seen) / trainer.batch_size))
+        final_steps = int(np.ceil(FINAL_SHARE * steps))
+        schedule = Schedule(steps=steps - final_steps, rate=self.rate, warmup=WARMUP)
+        trainer.train("training the network", seen, schedule)
+
+        residuals, wrong = np.full(count, np.nan), outliers.mask
+        residuals[held] = trainer.errors(held)
+        if wrong.any():
+            wrong = outliers.confirmed(trainer.errors(np.flatnonzero(wrong)), residuals[held])
+        unseen = np.setdiff1d(np.flatnonzero(~wrong), seen)
+        # An element that only the unseen molecules have gets its energy now.
+        free = null_space(samples.baseline[seen].T @ samples.baseline[seen], rcond=1e-12)
+        offsets -= free @ least_squares(samples.baseline[unseen] @ free, trainer.errors(unseen))
+        trainer = replace(trainer, values=samples.values - samples.baseline @ offsets)
+        rows = np.concatenate([seen, np.tile(unseen, HELD_OUT_REPEATS)])
+        warmup = final_steps // 20 + 1
+        schedule = Schedule(steps=final_steps, rate=FINAL_RATE * self.rate, warmup=warmup)
+        trainer.train("training on all the data", rows, schedule)
+        network.first.invariants.fold()
+        self._keep(network)
+        return Outcome(baseline_weights=offsets, residuals=residuals, wrong=wrong)
 
     def _epochs(self, molecules: int) -> int:
         return self.epochs or round(min(32 * (1e5 / molecules) ** 0.4, 400))
 
-    def _loss(
-        self,
-        X: list[Structure],
-        target: Floats,
-        rows: NDArray[np.intp],
-        unit: float,
-        all_forces: Any,
-    ) -> Tensor:
-        batch, known = Batch.of([X[row] for row in rows]), [all_forces[row] for row in rows]
-        batch.positions.requires_grad_(any(forces is not None for forces in known))
-        values = self.module_(*self.readouts.read(batch))
-        loss = _smoothed((values - values.new_tensor(target[rows])) / unit).mean()
-        if batch.positions.requires_grad:
-            (gradient,) = torch.autograd.grad(values.sum(), batch.positions, create_graph=True)
-            given = np.repeat([forces is not None for forces in known], batch.sizes)
-            forces = torch.from_numpy(np.concatenate([f for f in known if f is not None]))
-            errors = _smoothed((gradient[torch.from_numpy(given)] + forces) / unit)
-            loss = loss + self.force_weight * errors.mean().to(loss)
-        return loss
-
-
-def _smoothed(errors: Tensor) -> Tensor:
-    """Quadratic below the typical error, and linear for outliers."""
-    return (errors.square() + errors.detach().abs().mean().square() + 1e-12).sqrt()
+    def _outliers(self, samples: Molecules, threads: Threads, seed: int) -> Outliers:
+        """By a kernel, since the network would learn a wrong label by heart."""
+        if not self.drop_outliers:
+            return Outliers(np.zeros(len(samples.values)))
+        space = KernelSpace(self.readouts_).to(best_device())
+        space.initialise(*read_sample(self.readouts_, samples.inputs, seed), seed=seed)
+        space.invariants.fold()
+        return screen(Embedding(self.readouts_, space, threads), samples)

@@ -1,0 +1,184 @@
+"""Finding wrong labels: those that a Gaussian process on the others contradicts.
+
+With the precision matrix P, sample i's leave-one-out error is (Py)ᵢ / Pᵢᵢ and its predictive
+variance is 1 / Pᵢᵢ. Its score is that error in standard deviations. A rare molecule has a large
+error but also a large variance, so its label is kept. The baseline has a flat prior, so the only
+molecule with some element cannot be doubted.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+
+from molscatter.models.arrays import Floats, Mask, Rows, least_squares
+from molscatter.models.threads import Threads
+
+BLOCK = 1000  # samples judged together; the cost for each grows with the square of this
+MIN_SAMPLES = 20  # with fewer, the typical error is itself unknown
+MAX_SHARE = 0.15  # of a block; more would be no outliers, but a second population
+NOISES = 10 ** np.arange(2, -8.1, -0.5)  # in mean eigenvalues of the kernel
+PEERS = 100  # the median of so many errors is good to about 12%
+RESOLUTION = 1e-3  # of the labels' spread; where a fit is closer, its errors say nothing of them
+
+# Scores. The tails are far heavier than a Gaussian's: in samples of QM7, QM9 and QM7-X, right
+# labels scored up to 17 in a fixed kernel, and up to 12 in one that was fitted to them.
+DOUBTFUL = 5.0
+WRONG_IN_FIXED_KERNEL = 20.0
+WRONG_IN_FITTED_MODEL = 14.0
+
+_UNJUDGED = 1e-10  # a precision below this means that the baseline alone fits the sample
+
+
+@dataclass(frozen=True)
+class Outliers:
+    """The labels that a Gaussian process on the others contradicts.
+
+    Attributes:
+        errors: (samples,): its prediction minus the label for those, and 0 for the others.
+    """
+
+    errors: Floats
+
+    @property
+    def mask(self) -> Mask:
+        return self.errors != 0
+
+    def confirmed(self, errors: Floats, held_out_errors: Floats) -> Mask:
+        """The mask, without the labels that a better model explains.
+
+        Args:
+            errors: That model's, on the outliers alone, which it has not seen.
+            held_out_errors: Its errors on other samples that it has not seen.
+        """
+        unusual = WRONG_IN_FITTED_MODEL * _spread(held_out_errors)
+        mask = self.mask
+        mask[self.mask] = np.abs(errors) > np.minimum(unusual, np.abs(self.errors[self.mask]) / 3)
+        return mask
+
+
+def find_outliers(
+    gram_of: Callable[[Rows], Floats],
+    *,
+    values: Floats,
+    baseline: Floats,
+    threads: Threads,
+    threshold: float = WRONG_IN_FIXED_KERNEL,
+) -> Outliers:
+    """The labels that the others contradict.
+
+    Args:
+        gram_of: The kernel matrix of some rows.
+        values: (samples,), the labels.
+        baseline: (samples, columns). Samples that are alike in it are judged together.
+        threads: They share out the blocks.
+        threshold: The score above which a label is wrong.
+    """
+    errors = np.zeros(len(values))
+    if len(values) < MIN_SAMPLES:
+        return Outliers(errors)
+    order = np.lexsort(baseline.T)
+    blocks = np.array_split(order, int(np.ceil(len(values) / BLOCK)))
+
+    def errors_in(rows: Rows) -> Floats:
+        return _outliers_of_block(gram_of(rows), values[rows], baseline[rows], threshold)
+
+    errors[order] = np.concatenate(threads.map(errors_in, blocks))
+    return Outliers(errors)
+
+
+def _outliers_of_block(gram: Floats, values: Floats, baseline: Floats, threshold: float) -> Floats:
+    """Gross errors inflate the noise and hide lesser ones, so it starts again after each find."""
+    found = np.zeros(len(values))
+    while True:
+        rows = np.flatnonzero(found == 0)
+        target = values[rows] - baseline[rows] @ least_squares(baseline[rows], values[rows])
+        if target.std() <= 1e-9 * np.abs(values[rows]).max():
+            return np.zeros(len(values))  # nothing is left to learn, so they were the signal
+        precision = _precision(gram[np.ix_(rows, rows)], target, baseline[rows])
+        allowed = int(MAX_SHARE * len(values) - np.count_nonzero(found))
+        doubted = _doubted(precision, target, allowed)
+        while len(doubted):
+            errors, scores = _judge(precision, target, doubted)
+            if (scores > threshold).all():
+                found[rows[doubted]] = errors
+                break
+            doubted = doubted[scores > threshold]  # a label that passes is evidence for the rest
+        if not len(doubted):
+            return found
+
+
+def _precision(gram: Floats, values: Floats, baseline: Floats) -> Floats:
+    """(gram + noise)⁻¹ off the span of the baseline, at the noise of least leave-one-out error."""
+    span = scipy.linalg.orth(baseline, rcond=1e-10)
+    gram = gram - span @ (span.T @ gram)
+    gram -= (gram @ span) @ span.T
+    eigenvalues, vectors = scipy.linalg.eigh(gram, overwrite_a=True, driver="evd")
+    vectors -= span @ (span.T @ vectors)
+    eigenvalues = eigenvalues.clip(0)
+    inverses = 1 / (eigenvalues[:, None] / (eigenvalues.mean() + 1e-300) + NOISES)
+    diagonals = np.square(vectors) @ inverses + _UNJUDGED
+    errors = vectors @ ((values @ vectors)[:, None] * inverses) / diagonals
+    best = np.quantile(np.abs(errors), 0.75, axis=0).argmin()
+    root = vectors * np.sqrt(inverses[:, best])
+    return root @ root.T
+
+
+def _doubted(precision: Floats, values: Floats, most: int) -> Rows:
+    """Set the worst label aside, one at a time, as it spoils its neighbours' errors too."""
+    weights, diagonal = precision @ values, precision.diagonal().copy()
+    removed = np.zeros((most, len(values)))  # the rows of a partial Cholesky factor
+    doubted: list[int] = []
+    for step in range(most):
+        judged = np.flatnonzero(diagonal > _UNJUDGED)
+        if len(judged) < MIN_SAMPLES // 2:
+            break
+        scores = np.abs(weights[judged]) / np.sqrt(diagonal[judged])
+        if scores.max() <= DOUBTFUL * _spread(scores):
+            break
+        worst = judged[scores.argmax()]
+        doubted.append(worst)
+        column = precision[worst] - removed[:step, worst] @ removed[:step]
+        weights -= column * (weights[worst] / diagonal[worst])
+        removed[step] = column / np.sqrt(diagonal[worst])
+        diagonal -= removed[step] ** 2
+        diagonal[worst] = 0
+    return np.array(doubted, np.intp)
+
+
+def _judge(precision: Floats, values: Floats, doubted: Rows) -> tuple[Floats, Floats]:
+    """The errors and scores of the doubted labels, given only the others."""
+    covariance = np.linalg.inv(precision[np.ix_(doubted, doubted)])
+    regression = covariance @ precision[doubted]
+    errors = -regression @ values
+    mended = values.copy()
+    mended[doubted] += errors
+
+    diagonal = precision.diagonal() - np.sum(precision[doubted] * regression, axis=0)
+    diagonal[doubted] = 0
+    judged = diagonal > _UNJUDGED
+    if not judged.any():
+        return errors, np.zeros(len(doubted))
+    deviations = diagonal[judged] ** -0.5
+    standardised = (precision @ mended)[judged] * deviations
+    scales = [_scale(own, deviations, standardised) for own in np.sqrt(covariance.diagonal())]
+    return errors, np.abs(errors) / np.maximum(scales, RESOLUTION * values.std())
+
+
+def _scale(deviation: float, deviations: Floats, standardised: Floats) -> float:
+    """The error to expect at a predictive deviation, from the other samples' errors over theirs.
+
+    Samples that have near copies are fitted better than the process claims, and novel ones worse.
+    So it also asks those whose deviation is nearest, and allows more for a sample beyond them.
+    """
+    peers = np.argsort(np.abs(np.log(deviations / deviation)))[
+        : min(PEERS, len(deviations) // 2 + 1)
+    ]
+    beyond = max(deviation / np.median(deviations[peers]), 1)
+    return deviation * max(_spread(standardised), _spread(standardised[peers]) * beyond**0.5)
+
+
+def _spread(errors: Floats) -> float:
+    """The standard deviation of a Gaussian that has the same median absolute value."""
+    return float(np.median(np.abs(errors)) / 0.6745)
