@@ -11,7 +11,6 @@ from molscatter.errors import MolscatterError
 from molscatter.features.batch import Batch
 from molscatter.features.descriptor import Descriptor
 from molscatter.models.arrays import Floats, State
-from molscatter.models.atomwise.weights import restored, state_of_module  # noqa: F401
 from molscatter.models.kind import Function, Kind
 from molscatter.models.registry import MODELS
 

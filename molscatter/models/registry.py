@@ -1,6 +1,6 @@
 """The kinds of model, by the name that `--model` and model files use."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from molscatter.registry import Registry
 
@@ -19,16 +19,3 @@ MODELS: "Registry[Kind]" = Registry(
         "neural": "molscatter.models.atomwise.neural.network:NEURAL",
     },
 )
-
-
-# The two below go once training calls `fitting`.
-def default_model(descriptor: Any, atoms: int, force_components: int) -> str:
-    from molscatter.models.fitting import _default_model
-
-    return _default_model(descriptor, atoms, force_components)
-
-
-def new_regressor(name: str, descriptor: Any) -> Any:
-    from molscatter.models.fitting import new_regressor
-
-    return new_regressor(name, descriptor)
