@@ -32,7 +32,7 @@ print(f"CPU {usage.ru_utime + usage.ru_stime:.2f} s, peak memory {usage.ru_maxrs
 FEATURIZE = """
 import sys, numpy
 from molscatter.steps import featurize as step
-step.compute_features = lambda descriptor, batch, engine: numpy.ones((len(batch), 300))
+step.compute_features = lambda descriptor, batch: numpy.ones((len(batch), 300))
 step.featurize(step.Store(sys.argv[1]), "kymatio-qm7")
 """
 

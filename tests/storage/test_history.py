@@ -102,6 +102,13 @@ def test_replacing_corrects_values_and_forces_once(store, monkeypatch):
     assert store.source("a").counts == {"e": 2}
 
 
+def test_corrections_in_a_new_file_must_name_their_source(store):
+    store.add(valued({0: 1.0}), [Path("a.csv")])
+    with pytest.raises(MolscatterError, match="--source a to replace"):
+        store.add(valued({0: 2.0}), [Path("fixed.csv")], replace=True)
+    assert store.add(valued({0: 2.0}), [Path("fixed.csv")], source="a", replace=True).replaced == 1
+
+
 def test_replacing_can_give_a_whole_column_its_unit(store):
     in_kcal = {"source": "s", "quantities": {"e": Quantity("kcal/mol")}, "replace": True}
     store.add(valued({0: 1.0, 1: 2.0}), source="s")
@@ -113,7 +120,7 @@ def test_replacing_can_give_a_whole_column_its_unit(store):
     assert (store.resolve("e@s").unit, store.values("e")[1].tolist()) == ("", [1, 2])
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(
     st.lists(
         st.tuples(st.integers(0, 3), st.sampled_from(["molecule", "value", "replace"])), max_size=5

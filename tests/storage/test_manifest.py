@@ -158,7 +158,7 @@ def test_without_any_manifest_the_data_is_exported_and_nothing_is_written(releas
     done = export(released, tmp_path / "out.csv")
     assert (done.molecules, "names and units" in done.losses[0]) == (6, True)
     assert "m2,H6,-102.5,-1.25,9.5" in (tmp_path / "out.csv").read_text()
-    with pytest.raises(MolscatterError, match=r"from a backup.*--repair"):
+    with pytest.raises(MolscatterError, match=r"backup.*--repair"):
         released.add_labels(METHOD, [Label(chain(0).id, {"gap": 1})])
     repair_manifest(released)
     assert (released.add([chain(9)]).molecules, len(released), find_damage(released)) == (1, 7, [])

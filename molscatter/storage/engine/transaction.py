@@ -129,7 +129,7 @@ def transaction(root: Path, cache: Cache, *, repair: bool = False) -> Iterator[T
         if not base.has_catalogue and not repair:
             # Labelling would start again, and a manifest from a backup would then come too late.
             raise MolscatterError(
-                f"{root / MANIFEST} is {base.fault}; put it back from a backup, however old, "
+                f"{root / MANIFEST} is {base.fault}; put it back from the latest backup, "
                 "or run `molscatter verify --repair` to go on without it"
             )
         if base.fault or repair:

@@ -83,6 +83,12 @@ class Import:
                 self._compare(offer, code, names)
 
     def finish(self) -> Added:
+        if self.replace and self.added.disagreements and not (self._continues or self.name):
+            other = self.added.disagreements[0].source
+            raise MolscatterError(
+                f"these files are new to the store, and differ from the source {other}; give "
+                f"--source {other} to replace its values, or another name to keep both"
+            )
         for column, other in self._other_units.items():
             self._settle_unit(column, other)
         if self._change:
