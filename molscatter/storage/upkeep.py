@@ -60,8 +60,8 @@ def salvaged(store: Store, *, with_lost_molecules: bool) -> tuple[Store, list[st
 
     Args:
         store: One with damaged segments.
-        with_lost_molecules: Whether molecules whose geometry is lost are listed under their ids,
-            so that their values can be read.
+        with_lost_molecules: Whether molecules whose geometry is lost are still listed, so that
+            their values can be read.
     """
     damaged = {item.segment for item in _damaged_segments(store)}
     snapshot = Salvage(store.path.absolute(), read_commit(store.path).state, damaged)

@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
 from ase.io import read
+from zarr.core import codec_pipeline
 
 from molscatter import MolscatterError, open_dataset
 from molscatter.steps.export import export
@@ -130,3 +132,11 @@ def test_an_incomplete_export_names_the_loss_and_fails(filled, cli):
     result = cli("export", "rest.csv")
     assert (result.returncode, result.stdout) == (3, "wrote 6 molecules to rest.csv\n")
     assert lost.name in result.stderr
+
+
+@pytest.mark.skipif(
+    not hasattr(codec_pipeline, "FusedCodecPipeline"), reason="this zarr has only one pipeline"
+)
+def test_the_fused_codec_pipeline_reads_the_same(original):
+    with zarr.config.set({"codec_pipeline.path": "zarr.core.codec_pipeline.FusedCodecPipeline"}):
+        assert Store(original.path).ids()[0] == chain(0).id

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from molscatter import MolscatterError, open_dataset
 from molscatter.steps.export import export
-from molscatter.storage.engine import format1
+from molscatter.storage.engine import format1, manifest
 from molscatter.storage.engine.segment import checksum
 from molscatter.storage.records import Label
 from molscatter.storage.store import Store
@@ -79,18 +79,10 @@ def test_segments_from_another_copy_of_the_store_are_named_and_kept(filled, tmp_
     assert [damage.segment for damage in find_damage(Store(filled.path))] == [ours]
 
 
-def test_a_writer_killed_between_its_two_renames_left_no_damage(filled):
-    old = (filled.path / MANIFEST).read_bytes()
-    filled.add([chain(8)])
-    (filled.path / MANIFEST).rename(filled.path / f"{MANIFEST}.new")
-    (filled.path / MANIFEST).write_bytes(old)
-    assert (len(filled), find_damage(filled)) == (7, [])
-
-
 def test_format_1_is_read_in_place_and_upgraded_by_the_first_write(released):
-    before, manifest = contents(released), (released.path / MANIFEST).read_bytes()
+    before, content = contents(released), (released.path / MANIFEST).read_bytes()
     released.add([chain(0)])
-    assert (released.path / MANIFEST).read_bytes() == manifest
+    assert (released.path / MANIFEST).read_bytes() == content
     released.add_atom_references(METHOD, {"C": {"energy": -1}})
     assert json.loads((released.path / MANIFEST).read_text())["format"] == 2
     assert contents(released).identical(before)
@@ -163,3 +155,22 @@ def test_without_any_manifest_the_data_is_exported_and_nothing_is_written(releas
     repair_manifest(released)
     assert (released.add([chain(9)]).molecules, len(released), find_damage(released)) == (1, 7, [])
     assert (released.path / f"{MANIFEST}.damaged").read_text() == "{"
+
+
+def test_a_kill_at_any_step_of_a_commit_leaves_a_whole_store(store, tmp_path, monkeypatch):
+    for number in range(3):  # the next write merges these segments, and retires them
+        store.add([chain(number)])
+    moments = []
+
+    def copy_store(_):
+        moments.append(shutil.copytree(store.path, tmp_path / str(len(moments))))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(manifest, "sync", copy_store)
+        store.add([chain(3)])
+    assert [len(Store(path)) for path in moments] == [3, 3, 4, 4]
+    for killed in map(Store, moments):
+        assert not find_damage(killed)
+        killed.add([chain(3)])
+        assert (len(killed), find_damage(killed)) == (4, [])
+        assert len(list(killed.path.glob("segments/*"))) == 1

@@ -50,7 +50,7 @@ class Salvage(Snapshot):
                 self.losses.append(f"{'the run ' if owner in state.runs else ''}{owner} ({name})")
 
     def add_missing_molecules(self) -> None:
-        """List, under their ids and without geometries, lost molecules that still have data."""
+        """List lost molecules that still have data: without geometries, and by id if need be."""
         sizes: dict[int, int] = {}
         for table in (VALUES, FAILURES, *self.state.features):
             sizes |= dict.fromkeys(self._orphans(table).tolist(), 0)
@@ -66,7 +66,9 @@ class Salvage(Snapshot):
             name: np.zeros(len(sizes), layout.dtype) for name, layout in record.columns.items()
         }
         columns["id"][:] = list(sizes)
-        columns["name"][:] = [str(id_) for id_ in sizes]
+        known = self.stored(MOLECULES, "id").tolist()
+        names = dict(zip(known, self.stored(MOLECULES, "name").tolist(), strict=True))
+        columns["name"][:] = [names.get(id_, str(id_)) for id_ in sizes]
         columns["size"][:] = list(sizes.values())
         columns["geometry"][:] = "lost"
         columns["numbers"] = np.zeros(atoms, np.uint8)
@@ -99,6 +101,8 @@ class Salvage(Snapshot):
             before = record.segments[: record.segments.index(entry)]
             rows = sum(earlier.lengths["id"] for earlier in before) + np.arange(count)
             self._lost[table] = np.append(self._lost.get(table, NO_IDS), rows)
+        if "name" in unreadable:
+            columns["name"][:] = columns["id"].astype(str)
         if "size" in unreadable:  # the atoms of later segments must stay in their places
             columns["size"][0] = max(entry.lengths.values())
         if table == HISTORY:

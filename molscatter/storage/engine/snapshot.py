@@ -232,7 +232,8 @@ class Snapshot:
                 rows = np.arange(start, length)
             else:
                 rows = start + np.flatnonzero(self.stored(table, "code")[start:] == code)
-            rows = np.setdiff1d(rows, self.hidden(table), assume_unique=True)
+            if len(self.hidden(table)):
+                rows = np.setdiff1d(rows, self.hidden(table), assume_unique=True)
             index = index.extended(self.stored(table, "id")[rows], rows, covered=length)
             self.cache[slot] = index
         return index

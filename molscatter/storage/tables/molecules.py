@@ -155,15 +155,22 @@ class MoleculeStore:
         rows = snapshot.rows(MOLECULES) if ids is None else snapshot.require(MOLECULES, ids)
         windows = np.cumsum(snapshot.stored(MOLECULES, "size")[rows]) // WINDOW_ATOMS
         for part in np.split(rows, np.flatnonzero(np.diff(windows)) + 1):
-            columns = {
-                name: snapshot.take_atoms(MOLECULES, name, part)
-                for name in ("numbers", "positions")
-            }
-            for name in ("charge", "multiplicity", "name", "smiles", "geometry"):
-                columns[name] = snapshot.take(MOLECULES, name, part).tolist()
-            for values in zip(*columns.values(), strict=True):
-                fields: dict[str, Any] = dict(zip(columns, values, strict=True))
-                yield Molecule(**fields)
+            numbers = snapshot.take_atoms(MOLECULES, "numbers", part)
+            positions = snapshot.take_atoms(MOLECULES, "positions", part)
+            charges, multiplicities, names, smiles, geometries = (
+                snapshot.take(MOLECULES, name, part).tolist()
+                for name in ("charge", "multiplicity", "name", "smiles", "geometry")
+            )
+            for index in range(len(part)):
+                yield Molecule(
+                    numbers=numbers[index],
+                    positions=positions[index],
+                    charge=charges[index],
+                    multiplicity=multiplicities[index],
+                    name=names[index],
+                    smiles=smiles[index],
+                    geometry=geometries[index],
+                )
 
     def batches(self, ids: ArrayLike | None = None, size: int = 1000) -> Iterator[list[Molecule]]:
         """`molecules`, in lists of at most `size`."""
