@@ -1,6 +1,6 @@
 """Interrupts the real commands at random moments, and compares the outcome with an unbroken run.
 
-python benchmarks/interruptions.py [--blows 50] [--kind kill|ctrl-c|full-disk]
+python benchmarks/interruptions.py [--count 50] [--kind kill|ctrl-c|full-disk]
 """
 
 import argparse
@@ -44,8 +44,8 @@ def write_inputs(folder, count):
 def run(folder, store, command, kind=None, moment=None):
     """Returns the exit status, and the seconds that passed from the command's first write on.
 
-    The blow falls `moment` seconds after that write, since imports take longer than the work.
-    On a full disk `moment` is the most bytes that a file may have.
+    The interruption comes `moment` seconds after that write, since imports take longer than the
+    work. On a full disk `moment` is the most bytes that a file may have.
     """
 
     def prepare():
@@ -83,8 +83,8 @@ def run(folder, store, command, kind=None, moment=None):
     assert "Traceback" not in errors, errors
     assert kind or process.returncode == 0, errors
     deadline = time.monotonic() + 30
-    while left := [child for child in family if is_alive(child)]:
-        assert time.monotonic() < deadline, f"{command} left {left} behind"
+    while any(map(is_alive, family)):
+        assert time.monotonic() < deadline, f"{command} left a process behind"
         time.sleep(0.05)
     return process.returncode, seconds
 
@@ -105,33 +105,35 @@ def assert_same(store, unbroken):
     assert found.id.equals(expected.id)
 
 
-def stress(folder, blows, kinds=KINDS, molecules=30, seed=0):
-    """Runs the pipeline on new stores until `blows` have landed. Returns them by command."""
+def stress(folder, count, kinds=KINDS, molecules=30, seed=0):
+    """Runs the pipeline on new stores until `count` interruptions. Returns them by command."""
     write_inputs(folder, molecules)
-    unbroken, chance, landed = Store(folder / "unbroken"), random.Random(seed), Counter()
+    unbroken, chance, interrupted = Store(folder / "unbroken"), random.Random(seed), Counter()
     seconds = {command: run(folder, unbroken, command)[1] for command in COMMANDS}
-    while landed.total() < blows:
+    while interrupted.total() < count:
         store = Store(folder / f"store-{chance.getrandbits(32)}")
         for command in COMMANDS:
-            for _ in range(1 + blows // 25):
+            for _ in range(1 + count // 25):
                 kind, labelled = chance.choice(kinds), store.labelled()
                 span = 2500 if kind == "full-disk" else seconds[command]
                 if run(folder, store, command, kind, span * chance.random() ** 2)[0] == 0:
                     break
-                landed[command.split()[0]] += 1
+                interrupted[command.split()[0]] += 1
                 assert not find_damage(store)
                 assert np.isin(labelled, Store(store.path).labelled()).all()
             run(folder, store, command)
         assert_same(store, unbroken)
-    return landed
+    return interrupted
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--blows", type=int, default=50)
+    parser.add_argument("--count", type=int, default=50)
     parser.add_argument("--kind", choices=KINDS, default="kill")
     options = parser.parse_args()
     console.quiet = True
     with TemporaryDirectory() as scratch:
-        landed = stress(Path(scratch), options.blows, [options.kind])
-    print(f"{landed.total()} of {options.kind} {dict(landed)}: nothing lost, no worker left")
+        interrupted = stress(Path(scratch), options.count, [options.kind])
+    print(
+        f"{interrupted.total()} of {options.kind} {dict(interrupted)}: nothing lost, no worker left"
+    )

@@ -20,12 +20,15 @@ def status(store: StoreOption = DEFAULT_STORE, as_json: JsonOption = False) -> N
 def _lines(summary: dict[str, Any]) -> Iterator[str]:
     yield "{store}: {molecules} molecules, {labelled} labelled, {failed} failed".format(**summary)
     if summary["changes"]:
-        yield "{removed} removed; `molscatter history` lists the changes".format(**summary)
+        yield "removed molecules: {removed}; changes in `molscatter history`: {changes}".format(
+            **summary
+        )
     for loss in summary["lost"]:
         yield f"lost: {loss}"
     describers = {"sources": _source, "features": _features, "models": _model}
     for section, describe in describers.items():
-        if items := summary[section]:
+        items = summary[section]
+        if items:
             shown = [item for item in items[:-LISTED] if item.get("current")] + items[-LISTED:]
             omitted = f" ({len(shown)} of {len(items)}; --json has all)"
             yield from ("", section + (omitted if len(shown) < len(items) else ""))
@@ -38,6 +41,8 @@ def _source(source: dict[str, Any]) -> Iterator[str]:
     if source["is_computed"]:
         yield f"{source['name']}: computed, {source['failed']} failed"
         yield from _provenance(source)
+    elif not source["time"]:
+        yield f"{source['name']}: found in segments that no manifest described"
     else:
         files = source["files"] or ["Python"]
         more = f" and {len(files) - 3} more" if len(files) > 3 else ""

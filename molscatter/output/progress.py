@@ -16,6 +16,7 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
+    """Print one line for the user."""
     console.print(printable(message))
 
 

@@ -19,7 +19,10 @@ def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[objec
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    lines = [[_shown(value) for value in row] for row in chain([header] * bool(header), rows)]
+    """In columns, the first flush left and the others flush right. An empty header is left out."""
+    lines = [[_shown(value) for value in row] for row in rows]
+    if header:
+        lines.insert(0, [_shown(heading) for heading in header])
     widths = [max(map(len, column)) for column in zip_longest(*lines, fillvalue="")]
     for first, *others in lines:
         print(first.ljust(widths[0]), *map(str.rjust, others, widths[1:]), sep="   ")

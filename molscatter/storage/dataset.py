@@ -79,8 +79,9 @@ def lazy_dataset(store: Store) -> xr.Dataset:
     coordinates = {"id": variables.pop("id")}
     variables["failure"] = _lazy(partial(_failures, store), molecules, "T")
     runs = {"run": len(store.runs())}
-    for name in RUN_FIELDS if runs["run"] else ():
-        variables[f"run_{name}"] = _lazy(partial(_run_field, store, name), runs, "T")
+    if runs["run"]:
+        for name in RUN_FIELDS:
+            variables[f"run_{name}"] = _lazy(partial(_run_field, store, name), runs, "T")
     for name, variable in _atomwise(store):
         variables[unused(name, {*variables, *coordinates})] = variable
     for name, features, labels in _feature_sets(store):

@@ -45,8 +45,8 @@ def test_writers_lose_and_duplicate_nothing_and_a_reader_sees_whole_states(store
     assert len(store.labelled(Method())) == store.feature_sets()[0].molecules == 30
 
 
-@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT])
-def test_a_killed_writer_loses_nothing_that_it_finished(store, blow):
+@pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT])
+def test_a_killed_writer_loses_nothing_that_it_finished(store, sent):
     delays, finished = random.Random(0), 0
     for _ in range(10):
         ours, theirs = processes.Pipe()
@@ -55,7 +55,7 @@ def test_a_killed_writer_loses_nothing_that_it_finished(store, blow):
         theirs.close()
         finished = ours.recv()
         time.sleep(delays.uniform(0, 0.15))
-        os.kill(writer.pid, blow)
+        os.kill(writer.pid, sent)
         writer.join(30)
         writer.kill()
         while ours.poll():

@@ -115,7 +115,7 @@ def test_a_failed_export_keeps_the_earlier_one(filled, tmp_path):
     export(filled, out := tmp_path / "out.extxyz")
     before = out.read_bytes()
     next(filled.path.glob("segments/forces-*/forces/c.*")).unlink()
-    with pytest.raises(MolscatterError, match=r"lost 1 rows of the table forces.*another name"):
+    with pytest.raises(MolscatterError, match=r"lost 1 row of the table forces.*another name"):
         export(filled, out)
     assert out.read_bytes() == before
     assert {path.name for path in tmp_path.iterdir()} == {"store", "out.extxyz"}

@@ -173,7 +173,7 @@ def test_commands(filled):
     run("remove", "m0", "--reason", "a failed job")
     assert "removed 1 molecule (m0): a failed job" in run("history")
     assert "m2  gap@pbe0/def2-svp = 9.5" in run("history", "1")
-    assert "1 removed" in run("status")
+    assert "removed molecules: 1" in run("status")
     run("undo", "2")
     assert [bool(change["undone"]) for change in json.loads(run("history", "--json"))] == [
         False,

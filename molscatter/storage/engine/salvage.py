@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from molscatter.output.progress import counted
 from molscatter.storage.engine.segment import Arrays, Chunked, DamageError
 from molscatter.storage.engine.snapshot import NO_IDS, Ids, Snapshot
 from molscatter.storage.engine.state import (
@@ -47,7 +48,8 @@ class Salvage(Snapshot):
                     self._substitute(owner, entry)
             else:
                 self.state.drop(owner)
-                self.losses.append(f"{'the run ' if owner in state.runs else ''}{owner} ({name})")
+                kind = "run" if owner in state.runs else "table"
+                self.losses.append(f"the {kind} {owner} ({name})")
 
     def add_missing_molecules(self) -> None:
         """List lost molecules that still have data: without geometries, and by id if need be."""
@@ -95,9 +97,9 @@ class Salvage(Snapshot):
                 unreadable.append(name)
         count = entry.lengths["id"]
         if DISPENSABLE.issuperset(unreadable):
-            what = f"the {' and '.join(unreadable)} of {count} rows"
+            what = f"the {' and '.join(unreadable)} of {counted(count, 'row')}"
         else:
-            what = f"{count} rows"
+            what = counted(count, "row")
             before = record.segments[: record.segments.index(entry)]
             rows = sum(earlier.lengths["id"] for earlier in before) + np.arange(count)
             self._lost[table] = np.append(self._lost.get(table, NO_IDS), rows)
@@ -105,11 +107,12 @@ class Salvage(Snapshot):
             columns["name"][:] = columns["id"].astype(str)
         if "size" in unreadable:  # the atoms of later segments must stay in their places
             columns["size"][0] = max(entry.lengths.values())
+        effect = ""
         if table == HISTORY:
-            columns["table"][:] = ""
-            what += ", so that removed records may be back,"
+            columns["table"][:] = -1
+            effect = ", so that removed records may be back"
         self._substitutes[entry.name] = columns
-        self.losses.append(f"{what} of the table {table} ({entry.name})")
+        self.losses.append(f"{what} of the table {table} ({entry.name}){effect}")
 
     def _open(self, entry: SegmentEntry, name: str) -> Chunked:
         if entry.name not in self._substitutes:

@@ -26,6 +26,7 @@ from molscatter.storage.engine.state import (
     INPUTS,
     MOLECULES,
     PER_ATOM,
+    REMOVABLE,
     VALUES,
     WANTED,
     SegmentEntry,
@@ -93,7 +94,7 @@ class Snapshot:
 
     def withdrawn(self, table: str) -> Ids:
         """The rows that were themselves removed or replaced, or came by an undone replacement."""
-        return np.unique(self._in_force(table, "row"))
+        return self._in_force(table, "row")
 
     def hidden(self, table: str) -> Ids:
         """The rows that are withdrawn, or that belong to a removed molecule."""
@@ -106,7 +107,9 @@ class Snapshot:
             rows = NO_IDS if table == MOLECULES else self.withdrawn(table)
             removed = NO_IDS if self.shows_removed else self.removed_ids()
             if len(removed):
-                rows = np.union1d(rows, np.flatnonzero(np.isin(self.stored(table, "id"), removed)))
+                is_hidden = np.isin(self.stored(table, "id"), removed)
+                is_hidden[rows] = True
+                rows = np.flatnonzero(is_hidden)
             self.cache[slot] = version, rows
         return rows
 
@@ -210,12 +213,19 @@ class Snapshot:
         return dict(zip(ids[rows != ABSENT].tolist(), arrays, strict=True))
 
     def _in_force(self, table: str, name: str) -> Ids:
-        """A column of the history, for the entries that now hide a row of that table."""
-        if not self.length(HISTORY):
+        """A column of the history, sorted, for the entries that now hide a row of that table."""
+        if not self.length(HISTORY) or table not in REMOVABLE:
             return NO_IDS
-        undone = [change.number for change in self.state.changes if change.undone]
-        hides = np.isin(self.stored(HISTORY, "id"), undone) == self.stored(HISTORY, "is_new")
-        return self.stored(HISTORY, name)[hides & (self.stored(HISTORY, "table") == table)]
+        slot = self.state.tables[HISTORY].lineage, "in force", table, name
+        revision, entries = self.cache.get(slot, (None, NO_IDS))
+        if revision != self._revision():
+            undone = [change.number for change in self.state.changes if change.undone]
+            hides = np.isin(self.stored(HISTORY, "id"), undone) == self.stored(HISTORY, "is_new")
+            is_own = self.stored(HISTORY, "table") == REMOVABLE.index(table)
+            entries = np.sort(self.stored(HISTORY, name)[hides & is_own])
+            entries = entries[np.diff(entries, prepend=-1) != 0]
+            self.cache[slot] = self._revision(), entries
+        return entries
 
     def _revision(self) -> tuple[Any, ...]:
         """Changes whenever a row that was already stored is hidden or shown."""

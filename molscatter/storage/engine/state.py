@@ -28,6 +28,8 @@ FEATURES = "features-"  # followed by the descriptor's key
 INPUTS = "inputs"  # id: a place in `State.sources`
 WANTED = "wanted"  # id: a row of FAILURES
 HISTORY = "history"  # id: a `Change.number`
+REMOVABLE = (MOLECULES, VALUES, FORCES, DENSITIES, FAILURES)
+"""The history's `table` column holds a place in this."""
 PER_ATOM = ("numbers", "positions", "forces", "free", "bonding")
 """Columns with an entry for each atom. Each row has the next `size` of them."""
 

@@ -8,17 +8,17 @@ from molscatter.molecules.property_name import PropertyName
 from molscatter.storage.engine.snapshot import Ids, Snapshot
 from molscatter.storage.engine.state import (
     DENSITIES,
-    FAILURES,
     FORCES,
     HISTORY,
     MOLECULES,
+    REMOVABLE,
     VALUES,
     Change,
     State,
     now,
 )
 from molscatter.storage.engine.transaction import Transaction
-from molscatter.storage.records import ChangedRecord
+from molscatter.storage.records import Arrays, ChangedRecord
 
 PROPERTY_TABLES = (VALUES, FORCES, DENSITIES)
 
@@ -34,9 +34,9 @@ def note_rows(
     draft: Transaction, change: Change, table: str, rows: Ids, *, is_new: bool = False
 ) -> None:
     """Hide those rows while the change stands; or, if they are new with it, once it is undone."""
-    columns = {
+    columns: Arrays = {
         "id": np.full(len(rows), change.number, np.int64),
-        "table": np.full(len(rows), table, "T"),
+        "table": np.full(len(rows), REMOVABLE.index(table), np.int8),
         "row": np.asarray(rows, np.int64),
         "molecule": draft.stored(table, "id")[rows],
         "is_new": np.full(len(rows), is_new),
@@ -92,8 +92,8 @@ def changed_records(snapshot: Snapshot, number: int) -> list[ChangedRecord]:
     is_own = snapshot.stored(HISTORY, "id") == find_change(snapshot.state, number).number
     is_new = snapshot.stored(HISTORY, "is_new").astype(bool)
     records = []
-    for table in (MOLECULES, *PROPERTY_TABLES, FAILURES):
-        chosen = is_own & (snapshot.stored(HISTORY, "table").astype("T") == table)
+    for place, table in enumerate(REMOVABLE):
+        chosen = is_own & (snapshot.stored(HISTORY, "table") == place)
         rows = snapshot.stored(HISTORY, "row")
         successors = _entries(snapshot, table, rows[chosen & is_new])
         entries = _entries(snapshot, table, rows[chosen & ~is_new])

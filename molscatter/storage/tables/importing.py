@@ -84,10 +84,10 @@ class Import:
 
     def finish(self) -> Added:
         if self.replace and self.added.disagreements and not (self._continues or self.name):
-            other = self.added.disagreements[0].source
+            rival = self.added.disagreements[0].source
             raise MolscatterError(
-                f"these files are new to the store, and differ from the source {other}; give "
-                f"--source {other} to replace its values, or another name to keep both"
+                f"these files are new to the store, and differ from the source {rival}; give "
+                f"--source {rival} to replace its values, or another name to keep both"
             )
         for column, other in self._other_units.items():
             self._settle_unit(column, other)
@@ -205,7 +205,7 @@ class Import:
 
     def _withdraw(self, table: str, code: int, rows: Ids) -> None:
         if len(rows):
-            files = ", ".join(text(Path(file).name for file in self.files[:3]))
+            files = ", ".join(text(dict.fromkeys(Path(file).name for file in self.files))[:3])
             reason = f"add --replace {files}".strip()
             self._change = self._change or history.new_change(self.draft.state, reason)
             history.note_rows(self.draft, self._change, table, rows)

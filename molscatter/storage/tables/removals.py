@@ -71,10 +71,9 @@ class RemovalStore(MoleculeStore):
         if name is None and source is None:
             raise MolscatterError("name a property or a source to remove")
         with self.transaction() as draft:
-            if source is not None:
-                code = self.source(source).code
             if name is None:
-                subject, codes = f"the source {source}", _codes_of_source(draft.state, code)
+                subject = f"the source {source}"
+                codes = _codes_of_source(draft.state, self.source(source or "").code)
             else:
                 subject = str(PropertyName(name, source or ""))
                 codes = _codes_of_property(draft.state, subject)
@@ -122,17 +121,20 @@ def _codes_of_source(state: State, source: int) -> Codes:
 
 def _codes_of_property(state: State, name: str) -> Codes:
     wanted = PropertyName.parse(name)
-    owners = [
-        (c, e.source)
-        for c, e in enumerate(state.force_columns)
-        if e.count and e.column == wanted.column
-    ]
-    table = FORCES
     if wanted.column == DENSITY:
-        table, owners = DENSITIES, [(c, c) for c, e in enumerate(state.sources) if e.densities]
-    if not owners:
+        table = DENSITIES
+        by_source = {
+            entry.name: code for code, entry in enumerate(state.sources) if entry.densities
+        }
+    else:
+        table = FORCES
+        by_source = {
+            state.sources[entry.source].name: code
+            for code, entry in enumerate(state.force_columns)
+            if entry.count and entry.column == wanted.column
+        }
+    if not by_source:
         return {VALUES: list(properties.resolve(state, name).codes)}
-    by_source = {state.sources[source].name: code for code, source in owners}
     if not wanted.source and len(by_source) > 1:
         raise MolscatterError(
             f"{name!r} comes from several sources; give --source one of {', '.join(by_source)}"
