@@ -1,0 +1,128 @@
+"""Whether a molecule is in a model's domain, atom by atom, and its 90% interval."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import ceil, inf
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from molscatter.errors import MolscatterError
+from molscatter.models.arrays import Floats
+from molscatter.models.uncertainty.environments import Environments
+from molscatter.models.uncertainty.measures import MEASURES, Arrays, ByAtom, ByMolecule, Measure
+from molscatter.models.uncertainty.novelty import Novelty
+from molscatter.models.uncertainty.variance import Variance
+from molscatter.molecules.geometry import Structure
+
+LEVEL = 0.9
+PREFIX = "uncertainty."
+
+# A Gaussian process would have the exponent 1/2. The prior keeps it near there until the residuals
+# outweigh it, and the bounds keep a stranger molecule's interval wider.
+PRIOR_EXPONENT, PRIOR_WEIGHT = 0.5, 50
+EXPONENTS = 0.25, 1.0
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """How far to trust the predictions for some molecules.
+
+    Attributes:
+        half_width: (molecules,), of the 90% interval, in the target's unit. It is infinite if the
+            model had too few held-out errors to tell.
+        novelty: (molecules,), that of each one's most novel atom. Above 1, it is unfamiliar.
+        atom_novelty: For each molecule, (atoms,) in its own order. Above 1, an atom is unfamiliar.
+    """
+
+    half_width: Floats
+    novelty: Floats
+    atom_novelty: list[Floats]
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """Normalised conformal prediction: half width = `width` × variance^`exponent`."""
+
+    measure: Measure
+    exponent: float
+    width: float
+
+    @classmethod
+    def fit(
+        cls,
+        structures: Sequence[Structure],
+        *,
+        elements: Sequence[int] = (),
+        groups: NDArray[Any],
+        residuals: Floats,
+    ) -> "Uncertainty":
+        """Learn the domain from the geometries, and the interval from the residuals.
+
+        Args:
+            structures: The training molecules.
+            elements: Unused.
+            groups: (molecules,). Geometries of one group are held out together.
+            residuals: (molecules,), errors made without the molecule's group, in the target's
+                unit; NaN where there is none.
+        """
+        batches = list(Environments.in_batches(structures))
+        novelty = Novelty.fit(Environments.joined(batches), groups)
+        variance, held_out = Variance.fit(batches, groups)
+        known = ~np.isnan(residuals)
+        exponent, width = _calibrate(errors=np.abs(residuals[known]), variances=held_out[known])
+        return cls(ByAtom(novelty=novelty, variance=variance), exponent=exponent, width=width)
+
+    def assess(self, structures: Sequence[Structure]) -> Doubt:
+        """The structures must have passed `check_geometry`."""
+        if not len(structures):
+            return Doubt(half_width=np.empty(0), novelty=np.empty(0), atom_novelty=[])
+        variance, novelty = self.measure(structures)
+        starts = np.cumsum([0, *(len(structure.numbers) for structure in structures)])[:-1]
+        return Doubt(
+            half_width=self.width * variance**self.exponent,
+            novelty=np.maximum.reduceat(novelty, starts),
+            atom_novelty=np.split(novelty, starts[1:]),
+        )
+
+    def header(self) -> dict[str, Any]:
+        """The entries that it adds to a model file's JSON header."""
+        width = None if self.width == inf else self.width  # JSON has no infinity
+        fields = {"version": self.measure.version, "exponent": self.exponent, "width": width}
+        return {"uncertainty": fields}
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """The arrays that it adds to a model file."""
+        return {PREFIX + name: array for name, array in self.measure.arrays().items()}
+
+    @classmethod
+    def restore(cls, header: Mapping[str, Any], arrays: Arrays) -> "Uncertainty":
+        """From a model file's whole header and arrays, of this release or an earlier one."""
+        if "uncertainty" in header:
+            fields, prefix = header["uncertainty"], PREFIX
+        else:
+            fields, prefix = header["interval"] | {"version": ByMolecule.version}, "sketch."
+        if fields["version"] not in MEASURES:
+            raise MolscatterError(
+                f"the model's uncertainty has version {fields['version']}, and this molscatter "
+                f"reads up to {max(MEASURES)}; upgrade molscatter"
+            )
+        own = {name.removeprefix(prefix): array for name, array in arrays.items()}
+        return cls(
+            MEASURES[fields["version"]].restore(own),
+            exponent=float(fields["exponent"]),
+            width=inf if fields["width"] is None else float(fields["width"]),
+        )
+
+
+def _calibrate(*, errors: Floats, variances: Floats) -> tuple[float, float]:
+    """The exponent that follows the errors best, and the width that covers `LEVEL` of new ones."""
+    rank = ceil(LEVEL * (len(errors) + 1))
+    if rank > len(errors):  # even the largest of so few is exceeded too often
+        return PRIOR_EXPONENT, inf
+    logs = np.log(variances) - np.log(variances).mean()
+    floor = 1e-3 * errors.mean() + np.finfo(float).tiny  # an error may be 0
+    slope = logs @ np.log(errors + floor) + PRIOR_WEIGHT * PRIOR_EXPONENT
+    exponent = float(np.clip(slope / (logs @ logs + PRIOR_WEIGHT), *EXPONENTS))
+    return exponent, float(np.sort(errors / variances**exponent)[rank - 1])

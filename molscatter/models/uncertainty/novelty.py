@@ -1,0 +1,173 @@
+"""An atom's novelty: its distance to the nearest training atom of its element and bonding."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from molscatter.models.arrays import Floats, Rows
+from molscatter.models.uncertainty.bonding import Bonding
+from molscatter.models.uncertainty.environments import Environments
+
+Points = NDArray[np.float32]
+
+# The limits are quantiles over held-out training molecules. These settings were chosen so that
+# together they flag about 1% of ordinary molecules, on the training files of benchmarks/domain.py.
+PAIRED_QUANTILE = 0.997
+MARGINS = {100: 1.4, 300: 1.25, 1000: 1.1}  # by the number of groups: few show little of the tail
+UNPAIRED_QUANTILE = 0.993
+RARE = 0.015  # unpaired atoms in fewer of the molecules teach a model too little to be trusted
+STRICTEST = 0.2  # the limit for unpaired atoms then, as a share of that for paired heavy ones
+LEAST_LIMIT = 0.1  # about what 1% in a bond's length amounts to
+UNSEEN = 10.0  # the novelty of an atom whose type no training atom has
+
+MAX_REFERENCES, MAX_OF_A_TYPE = 16_000, 1000
+MAX_CALIBRATION_ATOMS = 100_000
+ROUNDS, CANDIDATES = 4, 2000  # of farthest-point sampling
+GRID = 128  # references are whole steps of 1 / GRID, so choosing them involves no round-off
+BLOCK = 256  # atoms whose distances fit in the cache
+
+HYDROGEN, HEAVY, UNPAIRED = range(3)
+"""The three limits. Apart, so that the variety of heavy atoms hides nothing in the others."""
+
+
+@dataclass(frozen=True)
+class Novelty:
+    """Reference atoms that cover the training set, and the distances that count as novel.
+
+    Attributes:
+        types: (references,), sorted.
+        references: (references, invariants), in steps of 1 / `GRID`.
+        limits: (3,), for paired hydrogens, paired heavy atoms, and all other atoms.
+    """
+
+    types: NDArray[np.int64]
+    references: NDArray[np.int16]
+    limits: Floats
+
+    @classmethod
+    def fit(cls, atoms: Environments, groups: NDArray[Any]) -> "Novelty":
+        """`groups` is (molecules,). Limits come from the distances to other groups' atoms."""
+        bounds = np.iinfo(np.int16)
+        steps = np.rint(atoms.invariants * GRID).clip(bounds.min, bounds.max).astype(np.int16)
+        chosen = _choose_references(atoms.types, steps)
+        unscaled = cls(types=atoms.types[chosen], references=steps[chosen], limits=np.ones(3))
+
+        owners = np.repeat(np.arange(len(atoms.sizes)), atoms.sizes)
+        families = np.unique(groups, return_inverse=True)[1][owners]
+        draws = np.random.default_rng(0).random(len(atoms.sizes))
+        sampled = draws < MAX_CALIBRATION_ATOMS / len(owners)
+        distances = np.full(len(owners), np.inf)
+        for type_, span in unscaled._spans.items():
+            rows = np.flatnonzero((atoms.types == type_) & sampled[owners])
+            distances[rows] = _nearest(
+                atoms.invariants[rows],
+                unscaled._points[span],
+                families=(families[rows], families[chosen[span]]),
+            )
+
+        farthest = np.zeros((len(atoms.sizes), 3))
+        known = np.isfinite(distances)  # no limit would let the others pass
+        np.maximum.at(farthest, (owners[known], _limit_of(atoms)[known]), distances[known])
+        limits = _limits(farthest[sampled], groups=families.max() + 1)
+        return cls(types=unscaled.types, references=unscaled.references, limits=limits)
+
+    def __call__(self, atoms: Environments) -> Floats:
+        """(atoms,). Above 1, an atom is unfamiliar."""
+        novelty, limits = np.full(len(atoms.types), UNSEEN), self.limits[_limit_of(atoms)]
+        for type_ in self._spans.keys() & set(atoms.types.tolist()):
+            rows = np.flatnonzero(atoms.types == type_)
+            distances = _nearest(atoms.invariants[rows], self._points[self._spans[type_]])
+            novelty[rows] = distances / limits[rows]
+        return novelty
+
+    @cached_property
+    def _points(self) -> Points:
+        """The references, with their squared norms as a last column."""
+        points = self.references.astype(np.float32) / GRID
+        return np.column_stack([points, np.square(points).sum(axis=1)])
+
+    @cached_property
+    def _spans(self) -> dict[int, slice]:
+        types, starts, counts = np.unique(self.types, return_index=True, return_counts=True)
+        return dict(zip(types.tolist(), map(slice, starts, starts + counts), strict=True))
+
+
+def _limits(farthest: Floats, groups: int) -> Floats:
+    """From each held-out molecule's largest distance under each limit, (molecules, 3)."""
+    margin = np.interp(groups, list(MARGINS), list(MARGINS.values()))
+    limits = margin * np.quantile(farthest, PAIRED_QUANTILE, axis=0)
+    limits[UNPAIRED] = STRICTEST * limits[HEAVY]
+    if np.mean(farthest[:, UNPAIRED] > 0) > RARE:
+        usual = np.quantile(farthest[:, UNPAIRED], UNPAIRED_QUANTILE)
+        limits[UNPAIRED] = max(limits[UNPAIRED], usual)
+    return np.maximum(limits, LEAST_LIMIT)
+
+
+def _limit_of(atoms: Environments) -> Rows:
+    paired = np.where(atoms.numbers == 1, HYDROGEN, HEAVY)
+    return np.where(atoms.bonding == Bonding.PAIRED, paired, UNPAIRED)
+
+
+def _nearest(
+    points: Points, references: Points, families: tuple[Rows, Rows] | None = None
+) -> Floats:
+    """Each point's distance to the nearest reference, whose last column is its squared norm.
+
+    With the `families` of both, only references of another family count; infinite if none is left.
+    """
+    extended = np.column_stack([-2 * points, np.ones(len(points), np.float32)])
+    found, allowed = np.empty(len(points), np.intp), np.ones(len(points), bool)
+    for start in range(0, len(points), BLOCK):
+        block = slice(start, start + BLOCK)
+        squares = extended[block] @ references.T
+        if families:
+            related = families[0][block, None] == families[1]
+            squares[related] = np.inf
+            allowed[block] = ~related.all(axis=1)
+        found[block] = squares.argmin(axis=1)
+    # Afresh, since the round-off of the product above depends on the batch.
+    distances = np.linalg.norm(points - references[found, :-1].astype(np.float64), axis=1)
+    return np.where(allowed, distances, np.inf)
+
+
+def _choose_references(types: NDArray[np.int64], steps: NDArray[np.int16]) -> Rows:
+    """Sorted by type. What a rare type does not need of the budget goes to the common ones."""
+    distinct, counts = np.unique(types, return_counts=True)
+    chosen, budget = {}, MAX_REFERENCES
+    for done, type_ in enumerate(distinct[np.argsort(counts, kind="stable")]):
+        rows = np.flatnonzero(types == type_)
+        share = min(budget // (len(distinct) - done), MAX_OF_A_TYPE)
+        if len(rows) > share:
+            rows = rows[_farthest_points(steps[rows].astype(np.float32), share)]
+        chosen[type_] = rows
+        budget -= len(rows)
+    return np.concatenate([chosen[type_] for type_ in distinct])
+
+
+def _farthest_points(points: Points, count: int) -> Rows:
+    """Farthest-point sampling of at most `count` rows, which keeps the rare environments.
+
+    Each round picks among the few points that are farthest from the earlier rounds' picks, so the
+    whole set is visited `ROUNDS` times instead of `count` times.
+    """
+    chosen: list[int] = []
+    norms, gaps = np.square(points).sum(axis=1), np.full(len(points), np.inf)
+    pool = np.arange(0, len(points), max(len(points) // CANDIDATES, 1))
+    for round_ in range(1, ROUNDS + 1):
+        before = len(chosen)
+        candidates, candidate_norms = points[pool], norms[pool]
+        squares = np.square(gaps[pool]).astype(np.float32)
+        while len(chosen) < count * round_ / ROUNDS and squares.max() > 0:
+            best = squares.argmax()
+            chosen.append(pool[best])
+            to_best = candidate_norms + candidate_norms[best] - candidates @ (2 * candidates[best])
+            np.minimum(squares, to_best, out=squares)
+            squares[best] = 0
+        if round_ < ROUNDS and len(chosen) > before:
+            picks = np.column_stack([points[chosen[before:]], norms[chosen[before:]]])
+            gaps = np.minimum(gaps, _nearest(points, picks))
+            pool = np.argsort(-gaps, kind="stable")[:CANDIDATES]
+    return np.array(chosen)
