@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from molscatter.scattering.devices import computing_on
     from molscatter.scattering.images import MorletScattering2D
     from molscatter.scattering.volumes import HarmonicScattering3D
+    from molscatter.storage.atoms import load_atoms
     from molscatter.storage.dataset import open_dataset
     from molscatter.storage.densities import load_densities
 
@@ -27,6 +28,7 @@ __all__ = [
     "WrongLabelWarning",
     "computing_on",
     "fit",
+    "load_atoms",
     "load_densities",
     "load_model",
     "open_dataset",
@@ -44,6 +46,7 @@ _HOMES = {
     "WrongLabelWarning": "errors",
     "computing_on": "scattering.devices",
     "fit": "models.in_memory",
+    "load_atoms": "storage.atoms",
     "load_densities": "storage.densities",
     "load_model": "models.file",
     "open_dataset": "storage.dataset",

@@ -91,7 +91,7 @@ def _feature_repairs(store: Store, damaged: dict[str, list[Damage]]) -> Iterator
 
 def _recompute(store: Store, old: FeatureSet, descriptor: Descriptor, damage: list[Damage]) -> None:
     try:
-        ids = np.setdiff1d(store.ids(), store.missing_features(old.key))
+        ids = store.featurized(old.key)
     except DamageError:
         ids = _treatable(store, descriptor)
     drop_damaged(store, damage)

@@ -75,7 +75,8 @@ def train(
     else:
         result = keep(store, training.run(), out)
     _name_suspects(result)
-    if promote and result.run and store.current_runs().get(result.target) != result.run:
+    is_latest = list(store.current_runs().values())[-1:] == [result.run]
+    if promote and result.run and not is_latest:
         try:
             store.make_current(result.run)
         except OSError as error:

@@ -14,6 +14,7 @@ from molscatter.models.training import groups_of
 from molscatter.models.validation.evaluation import Scores
 from molscatter.molecules.property_name import PropertyName
 from molscatter.steps.folds import held_out_sets
+from molscatter.steps.label_changes import label_arrays
 from molscatter.steps.runs import RunRecord, Trained, TrainingRequest, id_arrays, run_key
 from molscatter.storage.densities import density_source, read_densities, with_density
 from molscatter.storage.store import Store
@@ -40,12 +41,13 @@ class DensityTraining:
         tests = held_out_sets(store, self.ids, groups, request.folds)
         self.test = tests[0] if tests else np.empty(0, np.intp)
         self.rows = np.flatnonzero(~np.isin(groups, groups[self.test]))
-        self.key = run_key([SETTINGS, self.request.target], self.ids, self.test)
+        self.densities = list(read_densities(store, code, self.ids))
+        terms = [density.bonding for density in self.densities]
+        self.key = run_key([SETTINGS, self.request.target], self.ids, self.test, *terms)
 
     def run(self) -> Trained:
         start = time.monotonic()
-        densities = read_densities(self.store, self.source.code, self.ids)
-        pairs = zip(self.store.molecules(self.ids), densities, strict=True)
+        pairs = zip(self.store.molecules(self.ids), self.densities, strict=True)
         molecules = [replace(molecule, density=density) for molecule, density in pairs]
         model = fit_operator([molecules[row] for row in self.rows], self.source.name)
 
@@ -70,4 +72,5 @@ class DensityTraining:
             seconds=round(time.monotonic() - start, 1),
         )
         arrays = id_arrays(self.ids[self.rows], self.requested_ids)
+        arrays |= label_arrays(self.store, self.request, self.ids[self.rows])
         return Trained(key=self.key, record=record, arrays=arrays, model=model)

@@ -35,6 +35,7 @@ from molscatter.steps import bases, runs
 from molscatter.steps.densities import stored_densities, with_densities, with_origin
 from molscatter.steps.featurize import complete_features
 from molscatter.steps.folds import held_out_sets
+from molscatter.steps.label_changes import label_arrays
 from molscatter.steps.runs import RunRecord, SuspectLabel, Trained, TrainingRequest
 from molscatter.storage.records import Property
 from molscatter.storage.store import Store
@@ -72,6 +73,9 @@ class PropertyTraining:
         if densities:
             self.tests = densities.fair_tests(self.ids, self.data.groups, self.tests)
         self.key = self._key()
+        self.labels = label_arrays(
+            store, self.request, self.ids, forces=self.data.forces is not None
+        )
 
     def run(self) -> Trained:
         start = time.monotonic()
@@ -100,7 +104,7 @@ class PropertyTraining:
             terms=model.predictor.terms or None,
             seconds=round(time.monotonic() - start, 1),
         )
-        arrays = runs.id_arrays(self.ids, self.requested_ids)
+        arrays = runs.id_arrays(self.ids, self.requested_ids) | self.labels
         if evaluation:
             arrays |= runs.evaluation_arrays(evaluation)
             record = replace(

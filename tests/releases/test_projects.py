@@ -50,7 +50,7 @@ def test_each_model_predicts_as_it_did(project, name):
 def test_generate_and_add_recognise_their_work(project, cli):
     assert cli(*pin.STEPS[0].split()).stdout.startswith("generated 0 molecules")
     assert cli("add", "emt.extxyz").stdout.startswith("added 0 molecules, 12 already stored")
-    assert [source["name"] for source in Store(project / "store").sources()] == [
+    assert [source.name for source in Store(project / "store").sources()] == [
         "pbe/sto-3g",
         "hf/sto-3g",
         "emt",
