@@ -11,8 +11,7 @@ from torch import Tensor
 from molscatter.density import Density, density_of
 from molscatter.molecules.batches import batches_by_atoms
 from molscatter.molecules.geometry import Structure, close_pairs
-from molscatter.scattering.devices import best_device as best_device
-from molscatter.scattering.precision import flushing_denormals as flushing_denormals
+from molscatter.scattering.devices import best_device
 
 
 @dataclass(frozen=True)
