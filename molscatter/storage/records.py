@@ -189,22 +189,6 @@ class Source:
     densities: int
     """The number of molecules that have a density."""
 
-    # Until every caller uses the attributes.
-    def _legacy(self) -> dict[str, Any]:
-        from dataclasses import asdict
-
-        fields = asdict(self) | {"kind": "dft" if self.is_computed else "file"}
-        return {name: value for name, value in fields.items() if value or name == "code"}
-
-    def __getitem__(self, key: str) -> Any:
-        return self._legacy()[key]
-
-    def __contains__(self, key: str) -> bool:
-        return key in self._legacy()
-
-    def get(self, key: str, default: Any = None) -> Any:
-        return self._legacy().get(key, default)
-
 
 @dataclass(frozen=True)
 class FeatureSet:
