@@ -33,10 +33,12 @@ class Bonding(IntEnum):
     CONTACT = 1
     """Paired, and close to an atom of another molecule."""
     UNPAIRED = 2
-    """It or its π system has an electron left over: a radical, an ion, a nitro group."""
-    TWISTED = 3
+    """It or its π system has an electron left over: a nitro group, a carbene."""
+    ODD = 3
+    """Unpaired, in a molecule whose atomic numbers have an odd sum: a radical, or an ion."""
+    TWISTED = 4
     """Unpaired, beside an atom that it could pair with if their p orbitals overlapped."""
-    FREE = 4
+    FREE = 5
     """Without a bond."""
 
 
@@ -91,6 +93,7 @@ def classify(numbers: NDArray[np.int64], near: Pairs, bonds: Pairs) -> NDArray[n
     kinds = np.full(len(numbers), Bonding.PAIRED, np.intp)
     kinds[near.centre[molecules[near.centre] != molecules[near.other]]] = Bonding.CONTACT
     kinds[unpaired] = Bonding.UNPAIRED
+    kinds[unpaired & (np.bincount(molecules, weights=numbers)[molecules] % 2 == 1)] = Bonding.ODD
     kinds[twisted] = Bonding.TWISTED
     kinds[bonds.counts == 0] = Bonding.FREE
     return kinds

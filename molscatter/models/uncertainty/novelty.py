@@ -19,7 +19,7 @@ PAIRED_QUANTILE = 0.997
 MARGINS = {100: 1.4, 300: 1.25, 1000: 1.1}  # by the number of groups: few show little of the tail
 UNPAIRED_QUANTILE = 0.993
 RARE = 0.015  # unpaired atoms in fewer of the molecules teach a model too little to be trusted
-STRICTEST = 0.2  # the limit for unpaired atoms then, as a share of that for paired heavy ones
+STRICT_LIMIT = 0.25  # for unpaired atoms then: only near copies of a training atom pass
 LEAST_LIMIT = 0.1  # about what 1% in a bond's length amounts to
 UNSEEN = 10.0  # the novelty of an atom whose type no training atom has
 
@@ -99,7 +99,7 @@ def _limits(farthest: Floats, groups: int) -> Floats:
     """From each held-out molecule's largest distance under each limit, (molecules, 3)."""
     margin = np.interp(groups, list(MARGINS), list(MARGINS.values()))
     limits = margin * np.quantile(farthest, PAIRED_QUANTILE, axis=0)
-    limits[UNPAIRED] = STRICTEST * limits[HEAVY]
+    limits[UNPAIRED] = STRICT_LIMIT
     if np.mean(farthest[:, UNPAIRED] > 0) > RARE:
         usual = np.quantile(farthest[:, UNPAIRED], UNPAIRED_QUANTILE)
         limits[UNPAIRED] = max(limits[UNPAIRED], usual)
