@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import betainc
 
 from molscatter.errors import MolscatterError
 from molscatter.models.arrays import Floats
@@ -17,6 +18,7 @@ from molscatter.models.uncertainty.variance import Variance
 from molscatter.molecules.geometry import Structure
 
 LEVEL = 0.9
+TOLERANCE = 0.03  # coverage falls short by this much no more often than it is over by as much
 PREFIX = "uncertainty."
 
 # A Gaussian process would have the exponent 1/2. The prior keeps it near there until the residuals
@@ -121,6 +123,10 @@ def _calibrate(*, errors: Floats, variances: Floats) -> tuple[float, float]:
     rank = ceil(LEVEL * (len(errors) + 1))
     if rank > len(errors):  # even the largest of so few is exceeded too often
         return PRIOR_EXPONENT, inf
+    # A rank's coverage has a beta distribution, whose long tail is on the low side.
+    low, high = betainc(rank, len(errors) + 1 - rank, [LEVEL - TOLERANCE, LEVEL + TOLERANCE])
+    if low > 1 - high:
+        rank = min(rank + 1, len(errors))
     logs = np.log(variances) - np.log(variances).mean()
     floor = 1e-3 * errors.mean() + np.finfo(float).tiny  # an error may be 0
     slope = logs @ np.log(errors + floor) + PRIOR_WEIGHT * PRIOR_EXPONENT
