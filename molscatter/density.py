@@ -13,8 +13,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from molscatter.errors import unknown
-from molscatter.molecules.geometry import Structure
-from molscatter.molecules.shells import period
 
 DENSITY = "electron_density"
 """What `train` calls it."""
@@ -56,7 +54,7 @@ def gaussians(radii: Floats, blur: float = 0.0) -> Floats:
 def bonding_terms(numbers: NDArray[np.int64]) -> NDArray[np.bool_]:
     """(atoms, terms): those in which an atom's deformation and spin densities are expanded."""
     table = [[l < len(row) and index in row[l] for index, l, _ in TERMS] for row in _BONDING]
-    return np.array(table)[period(numbers).clip(max=len(_BONDING)) - 1]
+    return np.array(table)[np.searchsorted([2, 10], numbers)]  # up to helium, up to neon, past it
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +118,7 @@ class Density:
         return replace(self, bonding=bonding)
 
 
-def density_of(structure: Structure) -> Density | None:
+def density_of(structure: object) -> Density | None:
     """The density that a molecule brings along, if any."""
     return structure if isinstance(structure, Density) else getattr(structure, "density", None)
 
@@ -129,11 +127,10 @@ FreeAtoms = Mapping[int, ArrayLike]
 """By atomic number, a row of `Density.free`."""
 
 
-def superpose(structure: Structure, atoms: FreeAtoms) -> Density:
-    """Neutral free atoms at the nuclei."""
-    numbers = np.array(structure.numbers, np.int64)
+def superpose(numbers: NDArray[np.int64], positions: Floats, atoms: FreeAtoms) -> Density:
+    """Neutral free atoms at the nuclei, whose positions are (atoms, 3) in Å."""
     free = np.array([atoms[number] for number in numbers.tolist()], np.float32)
     bonding = np.zeros((len(numbers), 2, len(TERMS)), np.float32)
     return Density(
-        numbers=numbers, positions=np.array(structure.positions, float), free=free, bonding=bonding
+        numbers=numbers.copy(), positions=positions.astype(float), free=free, bonding=bonding
     )

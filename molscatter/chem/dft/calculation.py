@@ -75,7 +75,9 @@ def calculate(
         lumo=float(min(state.levels[~is_filled], default=np.nan) * EV_PER_HARTREE),
         dipole=solver.dip_moment(origin=centre, verbose=0),
         forces=forces_on(hamiltonian, state) if forces else None,
-        density=fit_molecule(mole, state, superpose(molecule, atoms)) if atoms else None,
+        density=fit_molecule(mole, state, superpose(molecule.numbers, molecule.positions, atoms))
+        if atoms
+        else None,
         seconds=time.perf_counter() - started,
     )
 

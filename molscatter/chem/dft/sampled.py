@@ -40,7 +40,7 @@ def _fitted(molecule: Molecule, volume: Volume, atoms: dict[int, ArrayLike]) -> 
     lacking = set(molecule.numbers.tolist()) - atoms.keys()
     if lacking:
         atoms.update(free_densities(compute_free_atoms(Method(), lacking)))
-    start, values = superpose(molecule, atoms), volume.values.ravel()
+    start, values = superpose(molecule.numbers, molecule.positions, atoms), volume.values.ravel()
     points = volume.origin + np.indices(volume.values.shape).reshape(3, -1).T @ volume.steps
     free, core = _free_atoms(start, points, volume.blur)
     _refuse_other_fields(values, free, core)

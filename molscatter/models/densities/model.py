@@ -55,7 +55,9 @@ class DensityModel:
     def promolecule(self, molecule: MoleculeLike | Density) -> Density:
         """The free atoms at the molecule's nuclei, with its charge: the operator's input."""
         molecule = as_molecule(molecule)
-        return superpose(molecule, self.atoms).promolecule(molecule.charge)
+        return superpose(molecule.numbers, molecule.positions, self.atoms).promolecule(
+            molecule.charge
+        )
 
     @full_precision()
     @torch.no_grad()

@@ -55,7 +55,10 @@ class PromolecularDensities(DensitySource):
 
     def attach(self, molecules: Sequence[Molecule]) -> list[Molecule | MolscatterError]:
         atoms = free_densities(self.free_atoms)
-        return [replace(m, density=superpose(m, atoms).promolecule(m.charge)) for m in molecules]
+        return [
+            replace(m, density=superpose(m.numbers, m.positions, atoms).promolecule(m.charge))
+            for m in molecules
+        ]
 
     def header(self) -> dict[str, Any]:
         return {"free_atoms": self.free_atoms}
