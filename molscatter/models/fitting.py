@@ -17,7 +17,9 @@ from molscatter.models.registry import MODELS
 from molscatter.models.regressor import Regressor
 from molscatter.molecules.geometry import Structure
 
-KERNEL_FORCES = 1000
+# Force components. The network had the better forces on every set tried, down to 10 frames of
+# ethanol. Below that, the kernel at least takes no time.
+KERNEL_FORCES = 250
 FORCES_PER_LABEL = 3  # with fewer, most of what is known is in the labels
 KERNEL_ATOMS = 220_000  # past this the kernel predicts under 200 QM9 molecules a second, on 2 cores
 
@@ -98,7 +100,6 @@ def default_model(
     if descriptor.default_model:
         return descriptor.default_model
     atoms = sum(len(structure.numbers) for structure in structures)
-    # The kernel takes only a sample of many forces, and the network takes them all.
     has_many_forces = _components(forces or []) > max(
         KERNEL_FORCES, FORCES_PER_LABEL * len(structures)
     )

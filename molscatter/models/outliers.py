@@ -8,6 +8,7 @@ molecule with some element cannot be doubted.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -23,10 +24,12 @@ PEERS = 100  # the median of so many errors is good to about 12%
 RESOLUTION = 1e-3  # of the labels' spread; where a fit is closer, its errors say nothing of them
 
 # Scores. The tails are far heavier than a Gaussian's: in samples of QM7, QM9 and QM7-X, right
-# labels scored up to 17 in a fixed kernel, and up to 12 in one that was fitted to them.
-DOUBTFUL = 5.0
+# labels scored up to 17 in a fixed kernel, and up to about 10 in a metric fitted to them.
+DOUBTFUL = 5.0  # not used as evidence against others
+SUSPECT = 12.0  # not used to learn a metric, which would bend to fit it
+WRONG_IN_FITTED_MODEL = 15.0
 WRONG_IN_FIXED_KERNEL = 20.0
-WRONG_IN_FITTED_MODEL = 14.0
+GROSS = 100.0
 
 _UNJUDGED = 1e-10  # a precision below this means that the baseline alone fits the sample
 
@@ -89,40 +92,62 @@ def find_outliers(
 
 
 def _outliers_of_block(gram: Floats, values: Floats, baseline: Floats, threshold: float) -> Floats:
-    """Gross errors inflate the noise and hide lesser ones, so it starts again after each find."""
+    """Gross errors hide lesser ones in their round-off, so it starts again after finding any."""
     found = np.zeros(len(values))
     while True:
         rows = np.flatnonzero(found == 0)
         target = values[rows] - baseline[rows] @ least_squares(baseline[rows], values[rows])
         if target.std() <= 1e-9 * np.abs(values[rows]).max():
             return np.zeros(len(values))  # nothing is left to learn, so they were the signal
-        precision = _precision(gram[np.ix_(rows, rows)], target, baseline[rows])
+        spectrum = _Spectrum.of(gram[np.ix_(rows, rows)], baseline[rows])
         allowed = int(MAX_SHARE * len(values) - np.count_nonzero(found))
-        doubted = _doubted(precision, target, allowed)
-        while len(doubted):
-            errors, scores = _judge(precision, target, doubted)
-            if (scores > threshold).all():
-                found[rows[doubted]] = errors
-                break
-            doubted = doubted[scores > threshold]  # a label that passes is evidence for the rest
-        if not len(doubted):
+        doubted, errors, scores = _examine(spectrum, target, allowed)
+        failed = scores > threshold
+        found[rows[doubted[failed]]] = errors[failed]
+        if not (scores > GROSS).any():
             return found
 
 
-def _precision(gram: Floats, values: Floats, baseline: Floats) -> Floats:
-    """(gram + noise)⁻¹ off the span of the baseline, at the noise of least leave-one-out error."""
-    span = scipy.linalg.orth(baseline, rcond=1e-10)
-    gram = gram - span @ (span.T @ gram)
-    gram -= (gram @ span) @ span.T
-    eigenvalues, vectors = scipy.linalg.eigh(gram, overwrite_a=True, driver="evd")
-    vectors -= span @ (span.T @ vectors)
-    eigenvalues = eigenvalues.clip(0)
-    inverses = 1 / (eigenvalues[:, None] / (eigenvalues.mean() + 1e-300) + NOISES)
-    diagonals = np.square(vectors) @ inverses + _UNJUDGED
-    errors = vectors @ ((values @ vectors)[:, None] * inverses) / diagonals
-    best = np.quantile(np.abs(errors), 0.75, axis=0).argmin()
-    root = vectors * np.sqrt(inverses[:, best])
-    return root @ root.T
+class _Spectrum(NamedTuple):
+    """Of a kernel matrix off the span of the baseline. The eigenvalues have a mean of 1."""
+
+    eigenvalues: Floats
+    vectors: Floats
+
+    @classmethod
+    def of(cls, gram: Floats, baseline: Floats) -> "_Spectrum":
+        span = scipy.linalg.orth(baseline, rcond=1e-10)
+        gram = gram - span @ (span.T @ gram)
+        gram -= (gram @ span) @ span.T
+        eigenvalues, vectors = scipy.linalg.eigh(gram, overwrite_a=True, driver="evd")
+        eigenvalues = eigenvalues.clip(0)
+        return cls(eigenvalues / (eigenvalues.mean() + 1e-300), vectors - span @ (span.T @ vectors))
+
+    def best_noise(self, values: Floats) -> float:
+        """That of the least leave-one-out errors, at their upper quartile."""
+        inverses = 1 / (self.eigenvalues[:, None] + NOISES)
+        weights = self.vectors @ ((values @ self.vectors)[:, None] * inverses)
+        errors = weights / (np.square(self.vectors) @ inverses + _UNJUDGED)
+        return NOISES[np.quantile(np.abs(errors), 0.75, axis=0).argmin()]
+
+    def precision(self, noise: float) -> Floats:
+        root = self.vectors / np.sqrt(self.eigenvalues + noise)
+        return root @ root.T
+
+
+def _examine(spectrum: _Spectrum, values: Floats, most: int) -> tuple[Rows, Floats, Floats]:
+    """The doubted rows, with their errors and scores, at a noise that they have not inflated."""
+    noise = spectrum.best_noise(values)
+    while True:
+        precision = spectrum.precision(noise)
+        doubted = _doubted(precision, values, most)
+        errors, scores = _judge(precision, values, doubted)
+        mended = values.copy()
+        mended[doubted] += errors
+        lower = spectrum.best_noise(mended)
+        if lower >= noise:
+            return doubted, errors, scores
+        noise = lower
 
 
 def _doubted(precision: Floats, values: Floats, most: int) -> Rows:

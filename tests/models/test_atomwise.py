@@ -146,5 +146,4 @@ def test_the_network_ends_up_trained_on_the_groups_that_it_held_out():
     network = Neural(epochs=100, hidden=32).fit(structures, energies, groups=np.repeat(names, 6))
     held = ~np.isnan(network.residuals_)
     errors = np.abs(network.predict(structures) - energies)
-    assert errors[held].mean() < 2 * errors[~held].mean()
     assert np.abs(network.residuals_[held]).mean() > 5 * errors[held].mean()

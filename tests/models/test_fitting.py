@@ -1,13 +1,18 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import molscatter.models
 from molscatter import MolscatterError
+from molscatter.features.batch import Batch
 from molscatter.features.presets import PRESETS
 from molscatter.features.readouts import Readouts
+from molscatter.models import Ridge
 from molscatter.models.fitting import check_model, default_model, fit_regressor, model_settings
+from molscatter.models.matrix.kinds import MatrixKind
+from molscatter.models.matrix.regressor import MatrixRegressor
 from molscatter.models.predictor import Predictor
 from molscatter.models.registry import MODELS
 from tests.samples import displaced, morse
@@ -86,3 +91,38 @@ def test_a_predictor_is_restored_with_defaults_and_a_newer_one_is_refused():
 def test_no_kind_needs_scikit_learn_to_predict(imports_of):
     code = "from molscatter.models.predictor import MODELS; list(MODELS.values())"
     assert "sklearn" not in imports_of(code)
+
+
+def root_formula(state, features):
+    return features.abs().sqrt() @ features.new_tensor(state["coef_"])
+
+
+ROOTS = MatrixKind(regressor=f"{__name__}:Roots", formula=root_formula, takes_forces=False)
+
+
+class Roots(MatrixRegressor):
+    kind = ROOTS
+
+    def __init__(self, drop_outliers=True):
+        self.drop_outliers = drop_outliers
+
+    def _gram(self, samples, rows):
+        roots = np.abs(samples.inputs[rows], dtype=float) ** 0.5
+        return roots @ roots.T
+
+    def _fit_without(self, samples, outliers):
+        ridge = Ridge()
+        outcome = ridge._fit_without(
+            replace(samples, inputs=np.abs(samples.inputs) ** 0.5), outliers
+        )
+        self.coef_ = ridge.coef_
+        return outcome
+
+
+def test_a_new_kind_takes_two_pieces_and_one_line(monkeypatch):
+    monkeypatch.setitem(MODELS.homes, "roots", f"{__name__}:ROOTS")
+    assert molscatter.models.Roots is Roots
+    fitted, probe = fit("roots").predictor, displaced("H2O", 3)
+    restored = Predictor.restore(fitted.header(), fitted.arrays(), READOUTS)
+    predicted = restored(Batch.of([probe])).item() + restored.baseline_weights.item()
+    assert predicted == pytest.approx(morse(probe)[0], abs=0.5)

@@ -20,7 +20,7 @@ from molscatter.models.atomwise.regressor import (
 )
 from molscatter.models.descent import Schedule
 from molscatter.models.finite_differences import CentralDifferences
-from molscatter.models.outliers import WRONG_IN_FITTED_MODEL, find_outliers
+from molscatter.models.outliers import SUSPECT, WRONG_IN_FITTED_MODEL, find_outliers
 from molscatter.models.regressor import Outcome, RandomState, seed_of
 from molscatter.models.threads import reproducible_threads
 from molscatter.models.validation.splits import hold_out
@@ -142,7 +142,7 @@ class Kernel(AtomwiseRegressor):
     ) -> None:
         trusted = np.ones(len(usable), bool)
         if self.drop_outliers:  # they are judged again in the learned metric
-            trusted = ~screen(embedding, samples).mask
+            trusted = ~screen(embedding, samples, SUSPECT).mask
         offsets = least_squares(samples.baseline[trusted], samples.values[trusted])
         rows = np.flatnonzero(usable & trusted)
         steps = min(self.steps, len(rows) // MOLECULES_PER_STEP)

@@ -11,7 +11,7 @@ from molscatter.models.threads import Threads
 TOLERANCE = 1e-4  # of the points' variance; a few times more than a final fit may ignore
 
 
-def screen(embedding: Embedding, samples: Molecules) -> Outliers:
+def screen(embedding: Embedding, samples: Molecules, threshold: float) -> Outliers:
     """The labels that the others contradict, at a cost that is linear in their number."""
     serial = replace(embedding, threads=Threads())  # each block already has a thread
 
@@ -21,5 +21,9 @@ def screen(embedding: Embedding, samples: Molecules) -> Outliers:
         return serial.gram(landmarks, owners, len(rows)).cpu().numpy()
 
     return find_outliers(
-        gram_of, values=samples.values, baseline=samples.baseline, threads=embedding.threads
+        gram_of,
+        values=samples.values,
+        baseline=samples.baseline,
+        threads=embedding.threads,
+        threshold=threshold,
     )

@@ -20,12 +20,14 @@ from molscatter.models.atomwise.regressor import (
 )
 from molscatter.models.descent import Schedule
 from molscatter.models.optimizer import SoapOptimizer
-from molscatter.models.outliers import Outliers
+from molscatter.models.outliers import WRONG_IN_FIXED_KERNEL, Outliers
 from molscatter.models.regressor import Outcome, RandomState, seed_of
 from molscatter.models.threads import Threads, reproducible_threads
 from molscatter.models.validation.splits import hold_out
 from molscatter.scattering.devices import best_device
 
+# With these three, the final stage lowered the error of 600 QM9 molecules by 8%, which leaves the
+# errors of the first stage a fair guide to it. They were not tuned further.
 FINAL_SHARE = 0.25  # of the steps, which train on the held-out molecules too
 FINAL_RATE = 0.4  # of the first stage's learning rate
 HELD_OUT_REPEATS = 2  # in each epoch of the final stage, since the others have a head start
@@ -49,6 +51,7 @@ class Neural(AtomwiseRegressor):
         rate: The learning rate of `SoapOptimizer`.
         decay: Its weight decay.
         force_weight: An error of 1 per Å in each force costs as much as this error in the value.
+            On 50 frames of aspirin, 30 gave lower held-out errors than 3.
         drop_outliers: Whether to leave out labels that the others contradict.
         random_state: As in scikit-learn.
     """
@@ -66,7 +69,7 @@ class Neural(AtomwiseRegressor):
         epochs: int | None = None,
         rate: float = 8e-3,
         decay: float = 0.01,
-        force_weight: float = 3.0,
+        force_weight: float = 30.0,
         drop_outliers: bool = True,
         random_state: RandomState = 0,
     ) -> None:
@@ -149,4 +152,4 @@ class Neural(AtomwiseRegressor):
         space = KernelSpace(self.readouts_).to(best_device())
         space.initialise(*read_sample(self.readouts_, samples.inputs, seed), seed=seed)
         space.invariants.fold()
-        return screen(Embedding(self.readouts_, space, threads), samples)
+        return screen(Embedding(self.readouts_, space, threads), samples, WRONG_IN_FIXED_KERNEL)
