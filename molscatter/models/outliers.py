@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
+from scipy.ndimage import median_filter
 
 from molscatter.models.arrays import Floats, Mask, Rows, least_squares
 from molscatter.models.threads import Threads
@@ -31,6 +32,7 @@ WRONG_IN_FITTED_MODEL = 15.0
 WRONG_IN_FIXED_KERNEL = 20.0
 GROSS = 100.0
 
+_MEDIAN_OF_GAUSSIAN = 0.6745  # of its absolute value, in standard deviations
 _UNJUDGED = 1e-10  # a precision below this means that the baseline alone fits the sample
 
 
@@ -138,9 +140,10 @@ class _Spectrum(NamedTuple):
 def _examine(spectrum: _Spectrum, values: Floats, most: int) -> tuple[Rows, Floats, Floats]:
     """The doubted rows, with their errors and scores, at a noise that they have not inflated."""
     noise = spectrum.best_noise(values)
+    doubted = np.empty(0, np.intp)
     while True:
         precision = spectrum.precision(noise)
-        doubted = _doubted(precision, values, most)
+        doubted = _doubted(precision, values, first=doubted, most=most)
         errors, scores = _judge(precision, values, doubted)
         mended = values.copy()
         mended[doubted] += errors
@@ -150,19 +153,15 @@ def _examine(spectrum: _Spectrum, values: Floats, most: int) -> tuple[Rows, Floa
         noise = lower
 
 
-def _doubted(precision: Floats, values: Floats, most: int) -> Rows:
-    """Set the worst label aside, one at a time, as it spoils its neighbours' errors too."""
+def _doubted(precision: Floats, values: Floats, *, first: Rows, most: int) -> Rows:
+    """Set aside `first`, then the worst labels one by one: each spoils its neighbours' errors."""
     weights, diagonal = precision @ values, precision.diagonal().copy()
     removed = np.zeros((most, len(values)))  # the rows of a partial Cholesky factor
     doubted: list[int] = []
     for step in range(most):
-        judged = np.flatnonzero(diagonal > _UNJUDGED)
-        if len(judged) < MIN_SAMPLES // 2:
+        worst = first[step] if step < len(first) else _most_doubtful(weights, diagonal)
+        if worst is None:
             break
-        scores = np.abs(weights[judged]) / np.sqrt(diagonal[judged])
-        if scores.max() <= DOUBTFUL * _spread(scores):
-            break
-        worst = judged[scores.argmax()]
         doubted.append(worst)
         column = precision[worst] - removed[:step, worst] @ removed[:step]
         weights -= column * (weights[worst] / diagonal[worst])
@@ -170,6 +169,18 @@ def _doubted(precision: Floats, values: Floats, most: int) -> Rows:
         diagonal -= removed[step] ** 2
         diagonal[worst] = 0
     return np.array(doubted, np.intp)
+
+
+def _most_doubtful(weights: Floats, diagonal: Floats) -> int | None:
+    judged = np.flatnonzero(diagonal > _UNJUDGED)
+    if len(judged) < MIN_SAMPLES // 2:
+        return None
+    deviations = diagonal[judged] ** -0.5
+    standardised = np.abs(weights[judged]) * deviations
+    is_doubtful = standardised > DOUBTFUL * _scales(deviations, standardised, at=deviations)
+    if not is_doubtful.any():
+        return None
+    return int(judged[is_doubtful][standardised[is_doubtful].argmax()])
 
 
 def _judge(precision: Floats, values: Floats, doubted: Rows) -> tuple[Floats, Floats]:
@@ -187,23 +198,26 @@ def _judge(precision: Floats, values: Floats, doubted: Rows) -> tuple[Floats, Fl
         return errors, np.zeros(len(doubted))
     deviations = diagonal[judged] ** -0.5
     standardised = (precision @ mended)[judged] * deviations
-    scales = [_scale(own, deviations, standardised) for own in np.sqrt(covariance.diagonal())]
+    own = np.sqrt(covariance.diagonal())
+    scales = own * _scales(deviations, standardised, at=own)
     return errors, np.abs(errors) / np.maximum(scales, RESOLUTION * values.std())
 
 
-def _scale(deviation: float, deviations: Floats, standardised: Floats) -> float:
-    """The error to expect at a predictive deviation, from the other samples' errors over theirs.
+def _scales(deviations: Floats, standardised: Floats, at: Floats) -> Floats:
+    """The standardised error to expect at some predictive deviations, from those of the samples.
 
     Samples that have near copies are fitted better than the process claims, and novel ones worse.
-    So it also asks those whose deviation is nearest, and allows more for a sample beyond them.
+    So it also asks those with the next larger deviations, and allows more beyond them all.
     """
-    peers = np.argsort(np.abs(np.log(deviations / deviation)))[
-        : min(PEERS, len(deviations) // 2 + 1)
-    ]
-    beyond = max(deviation / np.median(deviations[peers]), 1)
-    return deviation * max(_spread(standardised), _spread(standardised[peers]) * beyond**0.5)
+    order = np.argsort(deviations)
+    window = min(PEERS, len(order) // 2 + 1)
+    centred = median_filter(np.abs(standardised[order]), window) / _MEDIAN_OF_GAUSSIAN
+    local = centred[np.minimum(np.arange(len(order)), len(order) - window) + window // 2]
+    beyond = (at / np.median(deviations[order[-window:]])).clip(min=1)
+    scales = np.interp(at, deviations[order], local) * np.sqrt(beyond)
+    return scales.clip(min=_spread(standardised))
 
 
 def _spread(errors: Floats) -> float:
     """The standard deviation of a Gaussian that has the same median absolute value."""
-    return float(np.median(np.abs(errors)) / 0.6745)
+    return float(np.median(np.abs(errors)) / _MEDIAN_OF_GAUSSIAN)

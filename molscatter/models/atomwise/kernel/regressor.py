@@ -28,7 +28,7 @@ from molscatter.scattering.devices import best_device
 
 MIN_TO_LEARN = 150  # molecules; with fewer, a learned metric would only overfit
 MOLECULES_PER_STEP = 10  # likewise, a small set gets fewer steps
-ENOUGH_RESIDUALS = 100  # for an interval
+MIN_HELD_OUT = 100  # molecules, where 40% of the data allow it
 MAX_HELD_OUT = 1500  # their errors cost the cube of this
 
 
@@ -86,7 +86,7 @@ class Kernel(AtomwiseRegressor):
         held = np.ones(count, bool)
         if count >= MIN_TO_LEARN or len(differences.rows):
             # The metric never sees these, so that their leave-one-out errors are honest.
-            share = np.clip(ENOUGH_RESIDUALS / count, 0.15, 0.4)
+            share = np.clip(MIN_HELD_OUT / count, 0.15, 0.4)
             held = hold_out(samples.groups, share=share, most=MAX_HELD_OUT, seed=seed)
         # The molecule of each observation: first the differences, then the labels.
         sources = np.concatenate([differences.rows, np.arange(count)])
