@@ -24,7 +24,7 @@ def main() -> None:
     frames = ase.io.read(parser.parse_args().data, ":")
     frames = [atoms for atoms in frames if len(atoms) <= 4 and not atoms.info["multireference"]]
     fields = "charge", "multiplicity", "name"
-    molecules = [Molecule(a.numbers, a.positions, *(a.info[f] for f in fields)) for a in frames]
+    molecules = [Molecule(a.numbers, a.positions, **{f: a.info[f] for f in fields}) for a in frames]
     ids = [molecule.id for molecule in molecules]
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Path(folder, "store"))

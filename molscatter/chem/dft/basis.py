@@ -10,7 +10,7 @@ import scipy.linalg
 from ase.data import chemical_symbols
 from pyscf import gto
 
-from molscatter.chem.dft.level import Level, lookup_name
+from molscatter.chem.dft.theory import LevelOfTheory, lookup_name
 from molscatter.errors import MolscatterError
 from molscatter.molecules.geometry import Structure
 
@@ -43,20 +43,20 @@ class ElementBasis(NamedTuple):
         return self.potential[0] if self.potential else 0
 
 
-def check_basis(level: Level) -> None:
+def check_basis(theory: LevelOfTheory) -> None:
     """Raises `MolscatterError` unless it names an orbital basis that suits our Hamiltonian.
 
     PySCF would also take a file, and evaluate its text.
     """
-    name = level.basis_set
+    name = theory.basis_set
     is_pople = re.fullmatch(r"(321|431|631|6311)\+{0,2}g(\*{0,2}|\((\d?[pdf],?)+\))", name)
     if name not in gto.basis.ALIAS and not is_pople:
         raise MolscatterError(
-            f"unknown basis {level.basis!r}; use one of PySCF's, such as def2-svp or cc-pvtz"
+            f"unknown basis {theory.basis!r}; use one of PySCF's, such as def2-svp or cc-pvtz"
         )
     for pattern, flaw in UNSUITABLE.items():
         if re.search(pattern, name):
-            raise MolscatterError(f"cannot use basis {level.basis!r}: {flaw}")
+            raise MolscatterError(f"cannot use basis {theory.basis!r}: {flaw}")
 
 
 @cache

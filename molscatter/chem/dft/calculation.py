@@ -8,11 +8,12 @@ from pyscf.dft import libxc
 
 from molscatter.chem.dft.convergence import TOLERANCE, converge
 from molscatter.chem.dft.fitting import fit_atom, fit_molecule
+from molscatter.chem.dft.fock import Array
 from molscatter.chem.dft.ground_state import ground_state
 from molscatter.chem.dft.hamiltonian import Grid, Hamiltonian
-from molscatter.chem.dft.kernels import Array
-from molscatter.chem.dft.level import Level
 from molscatter.chem.dft.state import State
+from molscatter.chem.dft.theory import LevelOfTheory
+from molscatter.chem.methods.contract import FreeAtom
 from molscatter.density import Density, FreeAtoms, superpose
 from molscatter.errors import MolscatterError
 from molscatter.molecules.molecule import Molecule
@@ -41,18 +42,9 @@ class Result:
     density: Density | None
 
 
-@dataclass(frozen=True)
-class FreeAtom:
-    energy: float
-    """kcal/mol."""
-    multiplicity: int
-    density: list[list[float]]
-    """A row of `Density.free`."""
-
-
 def calculate(
     molecule: Molecule,
-    level: Level,
+    theory: LevelOfTheory,
     memory: float,
     forces: bool = False,
     atoms: FreeAtoms | None = None,
@@ -62,17 +54,18 @@ def calculate(
     Given the method's free `atoms`, it also fits the density.
     """
     started = time.perf_counter()
-    hamiltonian = Hamiltonian(molecule, level, memory)
-    state = refine(hamiltonian, ground_state(hamiltonian, molecule.multiplicity), forces)
-    solver, mole = hamiltonian.solver(state.orbitals, state.electrons), hamiltonian.mole
+    hamiltonian = Hamiltonian(molecule, theory, memory)
+    state = refine(hamiltonian, ground_state(hamiltonian, molecule.multiplicity), for_forces=forces)
+    solver = hamiltonian.solver(state.orbitals, state.electrons)
+    mole = hamiltonian.mole
     centre = np.average(mole.atom_coords(), axis=0, weights=molecule.numbers)
-    is_filled = np.arange(state.levels.shape[1]) < np.array(state.electrons)[:, None]
+    is_filled = np.arange(state.orbital_energies.shape[1]) < np.array(state.electrons)[:, None]
     return Result(
         total_energy=state.energy * KCAL_PER_HARTREE,
         multiplicity=state.multiplicity,
         spin_squared=float(solver.spin_square()[0]),
-        homo=float(state.levels[is_filled].max() * EV_PER_HARTREE),
-        lumo=float(min(state.levels[~is_filled], default=np.nan) * EV_PER_HARTREE),
+        homo=float(state.orbital_energies[is_filled].max() * EV_PER_HARTREE),
+        lumo=float(min(state.orbital_energies[~is_filled], default=np.nan) * EV_PER_HARTREE),
         dipole=solver.dip_moment(origin=centre, verbose=0),
         forces=forces_on(hamiltonian, state) if forces else None,
         density=fit_molecule(mole, state, superpose(molecule.numbers, molecule.positions, atoms))
@@ -82,23 +75,28 @@ def calculate(
     )
 
 
-def free_atom(atom: Molecule, level: Level, memory: float) -> FreeAtom:
-    hamiltonian = Hamiltonian(atom, level, memory)
+def free_atom(atom: Molecule, theory: LevelOfTheory, memory: float) -> FreeAtom:
+    """With its multiplicity and density. `memory` is in bytes."""
+    hamiltonian = Hamiltonian(atom, theory, memory)
     state = refine(hamiltonian, ground_state(hamiltonian, atom.multiplicity), for_forces=False)
     density = fit_atom(hamiltonian.mole, state, atom.numbers.item())
-    return FreeAtom(state.energy * KCAL_PER_HARTREE, state.multiplicity, density.tolist())
+    return {
+        "energy": state.energy * KCAL_PER_HARTREE,
+        "multiplicity": state.multiplicity,
+        "density": density.tolist(),
+    }
 
 
 class Surface:
     """Follows one electronic state: each geometry starts from the orbitals of the last."""
 
-    def __init__(self, molecule: Molecule, level: Level, memory: float) -> None:
-        self.molecule, self.level, self.memory = molecule, level, memory
+    def __init__(self, molecule: Molecule, theory: LevelOfTheory, memory: float) -> None:
+        self.molecule, self.theory, self.memory = molecule, theory, memory
         self.state: State | None = None
 
     def __call__(self, positions: Array) -> tuple[float, Array]:
         moved = replace(self.molecule, positions=positions)
-        hamiltonian = Hamiltonian(moved, self.level, self.memory)
+        hamiltonian = Hamiltonian(moved, self.theory, self.memory)
         if self.state is None:
             state = ground_state(hamiltonian, moved.multiplicity)
         else:
@@ -112,7 +110,7 @@ def refine(hamiltonian: Hamiltonian, state: State, for_forces: bool) -> State:
     tolerance = TOLERANCE_FOR_FORCES if for_forces else TOLERANCE_PER_ATOM * hamiltonian.mole.natm
     if state.residual < TOLERANCE:
         state = hamiltonian.regrid(state, Grid.FINE)
-        hamiltonian.keep_basis_values()
+        hamiltonian.cache_basis_values()
         state = converge(hamiltonian, state, tolerance)
         if state.residual < tolerance:
             return state
@@ -124,7 +122,7 @@ def refine(hamiltonian: Hamiltonian, state: State, for_forces: bool) -> State:
 
 def forces_on(hamiltonian: Hamiltonian, state: State) -> Array:
     """(atoms, 3), kcal/mol/Å, with the grid moving along with the atoms."""
-    levels = state.levels[0] if len(state.electrons) == 1 else state.levels
-    solver = hamiltonian.solver(state.orbitals, state.electrons).set(mo_energy=levels)
-    uses_grid = libxc.xc_type(hamiltonian.level.functional) != "HF"
+    energies = state.orbital_energies[0] if len(state.electrons) == 1 else state.orbital_energies
+    solver = hamiltonian.solver(state.orbitals, state.electrons).set(mo_energy=energies)
+    uses_grid = libxc.xc_type(hamiltonian.theory.functional) != "HF"
     return -solver.Gradients().set(grid_response=uses_grid).kernel() * KCAL_PER_HARTREE / BOHR

@@ -11,7 +11,7 @@ from pyscf.df.incore import aux_e2
 from pyscf.dft.gen_grid import MakeAngularGrid
 from scipy.optimize import lsq_linear
 
-from molscatter.chem.dft.kernels import Array
+from molscatter.chem.dft.fock import Array
 from molscatter.chem.dft.state import State
 from molscatter.density import SPHERICAL, TERMS, WIDTHS, Density, Floats, bonding_terms, gaussians
 from molscatter.molecules.shells import electron_counts
@@ -37,12 +37,13 @@ class Expansion:
         self.mole = gto.M(atom=atoms, basis=basis, verbose=0)
         place, l, m = TERMS[np.nonzero(used)[1]].T
         # PySCF lists p functions as x, y, z, and all others by m.
-        self.order = np.arange(len(l)) + (l == 1) * np.where(m == 1, -2, 1)
+        shifts = np.where(m == 1, -2, 1)
+        self.order = np.arange(len(l)) + np.where(l == 1, shifts, 0)
         wide, narrow = widths[place], WIDTHS[place] / BOHR
         norms = [gto.gto_norm(*pair) for pair in zip(l, wide**-2 / 2, strict=True)]
         self.amounts = norms * np.sqrt((2 * l + 1) * 2) * pi * wide ** (2 * l + 3) / narrow**l
         """How much of its term each function is."""
-        self.charges = self.amounts * (l == 0)
+        self.charges = np.where(l == 0, self.amounts, 0)
 
     def solve(self, gram: Array, moments: Array, electrons: Array | None = None) -> Floats:
         """Least squares for moments (functions, k), at any given charges: (atoms, k, terms)."""
@@ -67,14 +68,12 @@ def fit_molecule(mole: gto.Mole, state: State, promolecule: Density) -> Density:
     doubled = 2 - np.eye(mole.nao)
     matrices = np.stack([lib.pack_tril(matrix * doubled) for matrix in (up + down, up - down)], 1)
     terms = Expansion(promolecule, bonding_terms(promolecule.numbers))
-    moments = np.concatenate(
-        [
-            aux_e2(mole, terms.mole, "int3c2e", "s2ij", shls_slice=(0, mole.nbas) * 2 + shells).T
-            @ matrices
-            for start in range(0, terms.mole.nbas, SHELLS_AT_ONCE)
-            for shells in [(start, min(start + SHELLS_AT_ONCE, terms.mole.nbas))]
-        ]
-    )
+    blocks = []
+    for start in range(0, terms.mole.nbas, SHELLS_AT_ONCE):
+        stop = min(start + SHELLS_AT_ONCE, terms.mole.nbas)
+        shells = (0, mole.nbas, 0, mole.nbas, start, stop)
+        blocks.append(aux_e2(mole, terms.mole, "int3c2e", "s2ij", shls_slice=shells).T @ matrices)
+    moments = np.concatenate(blocks)
     explicit = promolecule.free[:, 0].astype(float)
     explicit[:, HIDDEN_CORE] -= promolecule.numbers - mole.atom_charges()
     spheres = Expansion(promolecule, np.tile(TERMS[:, 1] == 0, (mole.natm, 1)))

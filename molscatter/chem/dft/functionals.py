@@ -7,7 +7,7 @@ import warnings
 from pyscf import gto, lib
 from pyscf.dft import dft_parser, libxc, rks
 
-from molscatter.chem.dft.level import Level
+from molscatter.chem.dft.theory import LevelOfTheory
 from molscatter.errors import MolscatterError
 
 ENERGY_IN_3D = 1 | 128  # Libxc's XC_FLAGS_HAVE_EXC and XC_FLAGS_3D
@@ -32,40 +32,40 @@ SAYS_IT_IS_A_PART = r"[,+]|^(hf|slater|lda)$|(lda|gga)_[xc](_|$)"
 HYPHEN = re.compile(r"(?<=\w)(?<![\d.]e)-(?=\w)(?![\d.]+\*)(?![^(]*\))")
 
 
-def check_functional(level: Level) -> None:
+def check_functional(theory: LevelOfTheory) -> None:
     """Raises `MolscatterError` unless PySCF runs it whole, as what its name says."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            flaw = _flaw(level)
+            flaw = _flaw(theory)
             if flaw is None:
-                _try_on_hydrogen(level)
+                _try_on_hydrogen(theory)
     except RuntimeError as error:
         flaw = " ".join(str(error).split())
     except (LookupError, ValueError, AssertionError):
         raise MolscatterError(
-            f"unknown functional {level.xc!r}; use one of PySCF's, such as pbe0, b3lyp or r2scan"
+            f"unknown functional {theory.xc!r}; use one of PySCF's, such as pbe0, b3lyp or r2scan"
         ) from None
     if flaw:
-        raise MolscatterError(f"cannot run functional {level.xc!r}: {flaw}")
+        raise MolscatterError(f"cannot run functional {theory.xc!r}: {flaw}")
 
 
-def describe_functional(level: Level) -> dict[str, str]:
+def describe_functional(theory: LevelOfTheory) -> dict[str, str]:
     """Libxc's version, and the terms that the functional's name stands for in it."""
-    terms = " + ".join(f"{weight:g}*{name}" for name, weight in _terms(level.functional).items())
+    terms = " + ".join(f"{weight:g}*{name}" for name, weight in _terms(theory.functional).items())
     return {"libxc": libxc.libxc_version(), "functional": terms}
 
 
-def _flaw(level: Level) -> str | None:
+def _flaw(theory: LevelOfTheory) -> str | None:
     for pattern, flaw in MISLEADING_NAMES.items():
-        if re.search(pattern, level.xc):
+        if re.search(pattern, theory.xc):
             return flaw
-    formula, _, dispersion = dft_parser.parse_dft(level.functional)
+    formula, _, dispersion = dft_parser.parse_dft(theory.functional)
     misread = _misread_hyphen(formula)
     if misread:
         return misread
     terms = _terms(formula)
     if not terms:
-        raise KeyError(level.xc)
+        raise KeyError(theory.xc)
     for pattern, flaw in UNSUPPORTED_TERMS.items():
         if any(re.search(pattern, term) for term in terms):
             return flaw
@@ -122,8 +122,8 @@ def _has_energy(number: int) -> bool:
     return flags & ENERGY_IN_3D == ENERGY_IN_3D
 
 
-def _try_on_hydrogen(level: Level) -> None:
+def _try_on_hydrogen(theory: LevelOfTheory) -> None:
     hydrogen = gto.M(atom="H 0 0 0; H 0 0 0.74", verbose=0)
-    trial = rks.RKS(hydrogen, level.functional).set(chkfile=None, disp=level.dispersion)
+    trial = rks.RKS(hydrogen, theory.functional).set(chkfile=None, disp=theory.dispersion)
     trial.grids.level = trial.nlcgrids.level = 0
     trial.energy_tot(trial.get_init_guess(key="1e"))

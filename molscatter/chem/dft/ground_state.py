@@ -13,8 +13,8 @@ from molscatter.chem.dft.convergence import (
     softest_mode,
     stabilize,
 )
+from molscatter.chem.dft.fock import Array
 from molscatter.chem.dft.hamiltonian import Grid, Hamiltonian
-from molscatter.chem.dft.kernels import Array
 from molscatter.chem.dft.state import State, diagonalize
 from molscatter.chem.methods.spin import atomic_multiplicity
 from molscatter.molecules.molecule import UNSTATED
@@ -27,7 +27,7 @@ CHEAP_FLIP = 2.5 / EV_PER_HARTREE  # a higher spin takes over below about 1 eV, 
 SUSPECT_FLIP = 5.0 / EV_PER_HARTREE  # stretched H2 and N2 break their spin symmetry below 4.5 eV
 WITHIN_REACH = 1.5 / EV_PER_HARTREE  # no instability brings down a state that lies higher than this
 UNPAIRED = 0.1  # electrons in a natural orbital that would be empty if all pairs held
-FRONTIER = 3
+FRONTIER = 3  # the highest occupied orbitals that a flip may leave
 OTHER_GUESSES = ("huckel", "1e")
 D_AND_F_BLOCKS = frozenset([*range(21, 30), *range(39, 48), *range(57, 80), *range(89, 112)])
 
@@ -49,19 +49,22 @@ def ground_state(hamiltonian: Hamiltonian, multiplicity: int) -> State:
     has_metal = not D_AND_F_BLOCKS.isdisjoint(hamiltonian.numbers)
     unpaired = mole.spin if multiplicity == UNSTATED else multiplicity - 1
     down = (mole.nelectron - unpaired) // 2
-    state = _from_guess(hamiltonian, "minao", (down + unpaired, down) if unpaired else (down,))
+    electrons = (down + unpaired, down) if unpaired else (down,)
+    state = _from_guess(hamiltonian, "minao", electrons)
     if not (unpaired or has_metal) and _is_plain_closed_shell(hamiltonian, state):
         return state
 
     state = converge(hamiltonian, hamiltonian.regrid(state, Grid.SEARCH))
-    best = state = _settle(hamiltonian, state, has_metal)
+    best = state = _stable_state(hamiltonian, state, try_other_guesses=has_metal)
     # A metal's spins lie close, and its energy may rise with one flip and fall with the next.
-    while multiplicity == UNSTATED and state.multiplicity <= best.multiplicity + 2 * has_metal:
-        if not (start := _higher_spin(hamiltonian, state, np.inf if has_metal else CHEAP_FLIP)):
+    overshoot = 2 if has_metal else 0
+    while multiplicity == UNSTATED and state.multiplicity <= best.multiplicity + overshoot:
+        start = _higher_spin(hamiltonian, state, max_cost=np.inf if has_metal else CHEAP_FLIP)
+        if start is None:
             break
         state = converge(hamiltonian, start)
         if has_metal or state.energy < best.energy + WITHIN_REACH:
-            state = _settle(hamiltonian, state, has_metal)
+            state = _stable_state(hamiltonian, state, try_other_guesses=has_metal)
         best = min(best, state, key=by_energy)
     return best
 
@@ -72,10 +75,10 @@ def _from_guess(hamiltonian: Hamiltonian, name: str, electrons: tuple[int, ...])
     return converge(hamiltonian, hamiltonian.evaluate(orbitals, electrons))
 
 
-def _settle(hamiltonian: Hamiltonian, state: State, has_rivals: bool) -> State:
+def _stable_state(hamiltonian: Hamiltonian, state: State, try_other_guesses: bool) -> State:
     """A stable state of the same spin; from other guesses too, where one is not to be trusted."""
     found = [stabilize(hamiltonian, state)]
-    if has_rivals or found[0].residual > TOLERANCE:
+    if try_other_guesses or found[0].residual > TOLERANCE:
         for name in OTHER_GUESSES:
             found.append(stabilize(hamiltonian, _from_guess(hamiltonian, name, state.electrons)))
     return min(found, key=by_energy)
@@ -110,24 +113,29 @@ def _flips(hamiltonian: Hamiltonian, state: State) -> list[Flip]:
     holes = np.arange(max(0, down - FRONTIER), down)
     focks = state.fock[0] - hamiltonian.hole_potentials(state.orbitals[-1][:, holes])
     empty = diagonalize(focks, state.orbitals[0][:, up:])
-    costs = np.einsum("hb,hbc,hc->h", empty[..., 0], focks, empty[..., 0]) - state.levels[-1, holes]
+    costs = (
+        np.einsum("hb,hbc,hc->h", empty[..., 0], focks, empty[..., 0])
+        - state.orbital_energies[-1, holes]
+    )
     log.info("a spin flip costs %.2f eV by orbital energies", costs.min() * EV_PER_HARTREE)
     return [Flip(costs[i], holes[i], empty[i]) for i in np.argsort(costs)]
 
 
-def _higher_spin(hamiltonian: Hamiltonian, state: State, dearest: float) -> State | None:
-    """A start with one more spin up, unless that would cost more than `dearest`."""
+def _higher_spin(hamiltonian: Hamiltonian, state: State, max_cost: float) -> State | None:
+    """A start with one more spin up, unless that would cost more than `max_cost`."""
     both = state.unrestricted()
-    (up, down), orbitals = both.electrons, both.orbitals.copy()
+    up, down = both.electrons
+    orbitals = both.orbitals.copy()
     occupied = np.hstack([orbitals[0][:, :up], orbitals[1][:, :down]])
-    inner = hamiltonian.space.T @ hamiltonian.overlap @ occupied
+    inner = hamiltonian.orthogonalizer.T @ hamiltonian.overlap @ occupied
     natural, amplitudes, _ = np.linalg.svd(inner)
     if np.any(amplitudes[up:] ** 2 > UNPAIRED):
         # A pair has come apart. Aligning its spins costs little, whatever the orbital energies say.
-        orbitals[:] = hamiltonian.space @ natural
-    elif (flips := _flips(hamiltonian, state)) and flips[0].cost < dearest:
+        orbitals[:] = hamiltonian.orthogonalizer @ natural
+    else:
+        flips = _flips(hamiltonian, state)
+        if not flips or flips[0].cost >= max_cost:
+            return None
         orbitals[0][:, up:] = flips[0].empty
         orbitals[1][:, [flips[0].hole, down - 1]] = orbitals[1][:, [down - 1, flips[0].hole]]
-    else:
-        return None
     return hamiltonian.evaluate(orbitals, (up + 1, down - 1))

@@ -10,12 +10,13 @@ from pyscf import lib
 from pyscf.dft import gen_grid, libxc, rks, uks
 
 from molscatter.chem.dft.basis import auxiliary_basis, build_mole
-from molscatter.chem.dft.kernels import Array, DensityFit, Quadrature
-from molscatter.chem.dft.level import Level
+from molscatter.chem.dft.fock import Array, DensityFit, Quadrature
 from molscatter.chem.dft.state import State, diagonalize
+from molscatter.chem.dft.theory import LevelOfTheory
 from molscatter.molecules.molecule import Molecule
 
 LINEAR_DEPENDENCE = 1e-7  # combinations of basis functions with less overlap are dropped
+CACHE_SHARE = 0.6  # of the memory that is left; the rest is for each cycle's temporary arrays
 # Radial and angular points, where they are fewer than in PySCF's level 1.
 DRAFT_POINTS = {"H": (20, 50)} | dict.fromkeys("BCNOF", (30, 110))
 SCAN_POINTS = (200, 590)  # it oscillates along the radius; rSCAN and r²SCAN do not
@@ -34,18 +35,18 @@ class Grid(Enum):
 class Hamiltonian:
     """Starts on the draft grid. `memory` is in bytes."""
 
-    def __init__(self, molecule: Molecule, level: Level, memory: float) -> None:
-        self.level, self.numbers = level, molecule.numbers.tolist()
-        self.mole = build_mole(molecule, molecule.charge, level.basis)
+    def __init__(self, molecule: Molecule, theory: LevelOfTheory, memory: float) -> None:
+        self.theory, self.numbers = theory, molecule.numbers.tolist()
+        self.mole = build_mole(molecule, molecule.charge, theory.basis)
         self.mole.max_memory = memory / 1e6
         self.overlap = self.mole.intor_symmetric("int1e_ovlp")
         weights, vectors = np.linalg.eigh(self.overlap)
         independent = weights > LINEAR_DEPENDENCE
-        self.space = vectors[:, independent] / np.sqrt(weights[independent])
-        self._fit = DensityFit(self.mole, auxiliary_basis(molecule, level.basis)).build()
+        self.orthogonalizer = vectors[:, independent] / np.sqrt(weights[independent])
+        self._fit = DensityFit(self.mole, auxiliary_basis(molecule, theory.basis)).build()
         self._solvers = [
-            kind(self.mole, level.functional)
-            .set(disp=level.dispersion)
+            kind(self.mole, theory.functional)
+            .set(disp=theory.dispersion)
             .density_fit(with_df=self._fit)
             for kind in (rks.RKS, uks.UKS)
         ]
@@ -53,28 +54,31 @@ class Hamiltonian:
         self.use_grid(Grid.DRAFT)
 
     def use_grid(self, grid: Grid) -> None:
-        is_meta = libxc.is_meta_gga(self.level.functional)
+        is_meta = libxc.is_meta_gga(self.theory.functional)
         grids, nonlocal_grids = gen_grid.Grids(self.mole), gen_grid.Grids(self.mole)
-        grids.level = grid.value[is_meta]
+        usual_level, meta_level = grid.value
+        grids.level = meta_level if is_meta else usual_level
         if grid is Grid.DRAFT and not is_meta:
             grids.atom_grid = DRAFT_POINTS
-        elif grid is Grid.FINE and re.search(r"(?<![r2])scan", self.level.xc):
+        elif grid is Grid.FINE and re.search(r"(?<![r2])scan", self.theory.xc):
             grids.atom_grid = SCAN_POINTS
-        nonlocal_grids.level = int(grid is Grid.FINE)  # VV10 is smooth, and costs the grid squared
+        # VV10 is smooth, and its cost is the square of its grid's size.
+        nonlocal_grids.level = 1 if grid is Grid.FINE else 0
         grids.build(with_non0tab=True, sort_grids=False)
         self._quadrature = Quadrature(spare_bytes=0)
         for solver in self._solvers:
             solver.set(grids=grids, nlcgrids=nonlocal_grids, _numint=self._quadrature, chkfile=None)
         if grid is not Grid.FINE:
-            self.keep_basis_values()
+            self.cache_basis_values()
 
     def regrid(self, state: State, grid: Grid) -> State:
         self.use_grid(grid)
         return self.evaluate(state.orbitals, state.electrons)
 
-    def keep_basis_values(self) -> None:
+    def cache_basis_values(self) -> None:
         """Worth its memory when the grid will be used again."""
-        self._quadrature.spare_bytes = 0.6e6 * (self.mole.max_memory - lib.current_memory()[0])
+        free_megabytes = self.mole.max_memory - lib.current_memory()[0]
+        self._quadrature.spare_bytes = CACHE_SHARE * 1e6 * free_megabytes
 
     def guess(self, name: str) -> Array:
         """The orbitals in the field of one of PySCF's starting densities."""
@@ -83,12 +87,14 @@ class Hamiltonian:
         # A faint field turns degenerate orbitals to the axes, so that round-off does not choose.
         with self.mole.with_common_origin(self.mole.atom_coords().mean(axis=0)):
             field = np.tensordot([1e-7, 2e-7, 4e-7], self.mole.intor("int1e_rr")[::4], axes=1)
-        return diagonalize(np.asarray(fock + field), self.space)
+        return diagonalize(np.asarray(fock + field), self.orthogonalizer)
 
     def adopt(self, state: State) -> State:
         """The state nearest to one of a neighbouring geometry."""
-        inner = self.space.T @ self.overlap @ state.orbitals
-        return self.evaluate(self.space @ np.linalg.qr(inner, "complete").Q, state.electrons)
+        inner = self.orthogonalizer.T @ self.overlap @ state.orbitals
+        return self.evaluate(
+            self.orthogonalizer @ np.linalg.qr(inner, "complete").Q, state.electrons
+        )
 
     def evaluate(self, orbitals: Array, electrons: tuple[int, ...]) -> State:
         energy, fock = self.energy_and_fock(orbitals, electrons)
@@ -108,13 +114,17 @@ class Hamiltonian:
     def hole_potentials(self, orbitals: Array) -> Array:
         """The Coulomb matrix of each of (basis, count) orbitals, scaled as exact exchange is."""
         densities = np.einsum("bi,ci->ibc", orbitals, orbitals)
-        omega, far, near = self._quadrature.rsh_and_hybrid_coeff(self.level.functional)
+        omega, far, near = self._quadrature.rsh_and_hybrid_coeff(self.theory.functional)
         coulomb = partial(self._fit.get_jk, densities, with_k=False)
-        return near * coulomb()[0] + ((far - near) * coulomb(omega=omega)[0] if omega else 0)
+        potentials = near * coulomb()[0]
+        if omega:
+            potentials += (far - near) * coulomb(omega=omega)[0]
+        return potentials
 
     def solver(self, orbitals: Array, electrons: tuple[int, ...]) -> Any:
         """PySCF's SCF object, holding these orbitals."""
-        filled = 1.0 * (np.arange(orbitals.shape[-1]) < np.array(electrons)[:, None])
+        is_filled = np.arange(orbitals.shape[-1]) < np.array(electrons)[:, None]
+        filled = is_filled.astype(float)
         if len(electrons) == 1:
             return self._solvers[0].set(mo_coeff=orbitals[0], mo_occ=2 * filled[0])
         return self._solvers[1].set(mo_coeff=orbitals, mo_occ=filled, nelec=electrons)

@@ -1,13 +1,13 @@
 """DFT as a label method. PySCF is slow to import, so each function loads what it needs."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Self
 
 import numpy as np
 
-from molscatter.chem.dft.level import Level
+from molscatter.chem.dft.theory import LevelOfTheory
 from molscatter.chem.methods.contract import (
     ELECTRONIC,
     ENERGIES,
@@ -23,7 +23,7 @@ from molscatter.molecules.quantity import Quantity
 
 
 @dataclass(frozen=True)
-class Method(Level, LabelMethod):
+class Method(LevelOfTheory, LabelMethod):
     """Kohn-Sham DFT, or Hartree-Fock, with PySCF.
 
     Attributes:
@@ -95,7 +95,7 @@ class Method(Level, LabelMethod):
     def free_atom(self, atom: Molecule, memory: float) -> FreeAtom:
         from molscatter.chem.dft.calculation import free_atom
 
-        return asdict(free_atom(atom, self, memory))
+        return free_atom(atom, self, memory)
 
     def surface(self, molecule: Molecule, memory: float) -> Surface:
         from molscatter.chem.dft import calculation

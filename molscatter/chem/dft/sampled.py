@@ -15,7 +15,7 @@ from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.units import BOHR
 
 MAX_ATOMS = 60
-POINTS_PER_TERM = 60
+POINTS_PER_TERM = 60  # sampled from the grid, where the density is high
 BLOCK = 4000  # points
 
 
@@ -35,12 +35,14 @@ def with_fitted_densities(records: Iterable[Record]) -> Iterator[Record]:
 def _fitted(molecule: Molecule, volume: Volume, atoms: dict[int, ArrayLike]) -> Molecule:
     from molscatter.chem.dft.fitting import Expansion  # PySCF is slow to import
 
-    if (count := len(molecule.numbers)) > MAX_ATOMS:
+    count = len(molecule.numbers)
+    if count > MAX_ATOMS:
         raise MolscatterError(f"it has {count} atoms; densities are imported for up to {MAX_ATOMS}")
     lacking = set(molecule.numbers.tolist()) - atoms.keys()
     if lacking:
         atoms.update(free_densities(compute_free_atoms(Method(), lacking)))
-    start, values = superpose(molecule.numbers, molecule.positions, atoms), volume.values.ravel()
+    start = superpose(molecule.numbers, molecule.positions, atoms)
+    values = volume.values.ravel()
     points = volume.origin + np.indices(volume.values.shape).reshape(3, -1).T @ volume.steps
     free, core = _free_atoms(start, points, volume.blur)
     _refuse_other_fields(values, free, core)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import scipy.linalg
 
-from molscatter.chem.dft.kernels import Array
+from molscatter.chem.dft.fock import Array
 
 SMALLEST_GAP = 0.05  # stands in for smaller orbital gaps where they divide
 
@@ -31,14 +31,14 @@ class State:
         return self.electrons[0] - self.electrons[-1] + 1
 
     @cached_property
-    def levels(self) -> Array:
+    def orbital_energies(self) -> Array:
         """Orbital energies, (channels, orbitals)."""
         return np.einsum("sbi,sbi->si", self.orbitals, self.fock @ self.orbitals)
 
     @cached_property
     def gaps(self) -> Array:
         """ε_a − ε_i for each rotation of an occupied orbital i into an empty one a."""
-        channels = zip(self.levels, self.electrons, strict=True)
+        channels = zip(self.orbital_energies, self.electrons, strict=True)
         return np.concatenate([np.subtract.outer(e[n:], e[:n]).ravel() for e, n in channels])
 
     @cached_property

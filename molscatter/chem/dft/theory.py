@@ -12,7 +12,7 @@ RENAMED_WITH_DISPERSION = re.compile(r"(?P<name>b3lyp|b3p86|x3lyp)[g5]-(?P<corre
 
 
 @dataclass(frozen=True)
-class Level(Settings):
+class LevelOfTheory(Settings):
     """A functional and a basis set, by their names in PySCF."""
 
     xc: str = "pbe0"

@@ -15,7 +15,7 @@ from pyscf.dft import gen_grid, libxc, numint
 Array = NDArray[np.float64]
 Block = tuple[NDArray[np.intp], Array, Array]
 
-BLOCK_POINTS = 24 * numint.BLKSIZE
+BLOCK_POINTS = 24 * numint.BLKSIZE  # whole blocks of PySCF's screening table
 BLOCK_NUMBERS = 2**18  # of the three-centre tensor, unpacked at a time
 NEGLIGIBLE = 1e-8  # a basis function that stays below this in a block is left out of it
 
@@ -28,11 +28,11 @@ def occupied_orbitals(density: Any) -> list[Array]:
 
 
 class Quadrature(numint.NumInt):
-    """Exchange and correlation on one grid. Basis values are kept, up to `spare_bytes`."""
+    """Exchange and correlation on one grid. Basis values are cached, up to `spare_bytes`."""
 
     def __init__(self, spare_bytes: float) -> None:
         self.spare_bytes = spare_bytes
-        self._kept: list[Block] = []
+        self._cached: list[Block] = []
 
     def nr_rks(self, mol: gto.Mole, grids: Any, xc: str, dms: Any, **options: Any) -> Any:
         if not hasattr(dms, "mo_coeff") or libxc.xc_type(xc) == "HF":
@@ -51,7 +51,7 @@ class Quadrature(numint.NumInt):
         kind, spins = libxc.xc_type(xc), len(orbitals)
         electrons, energy = np.zeros(spins), 0.0
         half = np.zeros((spins, mol.nao, mol.nao))
-        for functions, values, weights in self._blocks(mol, grids, deriv=int(kind != "LDA")):
+        for functions, values, weights in self._blocks(mol, grids, deriv=0 if kind == "LDA" else 1):
             rho = np.array([_density(c[functions].T @ values, kind) for c in orbitals])
             variables = rho[0] if spins == 1 else rho
             per_electron, slopes = self.eval_xc_eff(xc, variables, xctype=kind, spin=spins - 1)[:2]
@@ -67,8 +67,8 @@ class Quadrature(numint.NumInt):
 
     def _blocks(self, mol: gto.Mole, grids: gen_grid.Grids, deriv: int) -> Iterator[Block]:
         """Yields the functions that matter, their (1 or 4, functions, points) values, weights."""
-        yield from self._kept
-        for start in range(len(self._kept) * BLOCK_POINTS, grids.weights.size, BLOCK_POINTS):
+        yield from self._cached
+        for start in range(len(self._cached) * BLOCK_POINTS, grids.weights.size, BLOCK_POINTS):
             points = slice(start, start + BLOCK_POINTS)
             screen = grids.non0tab[start // numint.BLKSIZE :]
             values = self.eval_ao(mol, grids.coords[points], deriv, None, screen, NEGLIGIBLE)
@@ -77,7 +77,7 @@ class Quadrature(numint.NumInt):
             block = functions, values.take(functions, axis=1), grids.weights[points]
             self.spare_bytes -= block[1].nbytes
             if self.spare_bytes > 0:
-                self._kept.append(block)
+                self._cached.append(block)
             yield block
 
 
