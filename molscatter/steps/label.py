@@ -22,7 +22,6 @@ from molscatter.chem.methods.computing import (
 )
 from molscatter.chem.methods.contract import LabelMethod
 from molscatter.chem.methods.spin import atomic_multiplicity
-from molscatter.density import FreeAtoms
 from molscatter.errors import MolscatterError
 from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.quantity import ATOMIZATION_ENERGY
@@ -158,9 +157,7 @@ def unlabelled(
     wanted = store.ids() if ids is None else np.fromiter(dict.fromkeys(np.ravel(ids)), np.int64)
     # A molecule whose forces failed may still get an energy, so only a like request is passed over.
     asked = set(_parts(forces=forces, density=density))
-    failures = (
-        [] if retry_failed or store.source_of(method) < 0 else store.failures(method, logs=False)
-    )
+    failures = [] if retry_failed else store.failures(method, logs=False)
     failed = [failure.id for failure in failures if asked.issuperset(failure.wanted)]
     done = np.isin(wanted, store.labelled(method, forces=forces))
     if density:
@@ -175,11 +172,6 @@ def atom_references(store: Store, method: LabelMethod, elements: Iterable[int]) 
         atoms = compute_free_atoms(method, lacking)
         store.add_atom_references(_provenance(method), atoms)
     return store.atom_references(method)
-
-
-def free_atoms(store: Store, method: LabelMethod, elements: Iterable[int]) -> FreeAtoms:
-    """The densities of `atom_references`, by atomic number."""
-    return free_densities(atom_references(store, method, elements))
 
 
 def relax(

@@ -25,9 +25,10 @@ MISLEADING_NAMES = {
     r"3c$": "a composite method has a basis and corrections of its own, which are not applied",
     r"^wb97x-d4": "its meaning changes with PySCF's version; use wb97x-v or wb97x-d3bj",
     r"^b97-d[34]": "PySCF would take the hybrid B97 for it, and not the GGA B97-D",
+    r"^lda$": "PySCF would leave out correlation; write svwn, or slater for exchange alone",
     r"^zlp$": "Libxc has two of this name; write lda_xc_zlp or mgga_xc_zlp",
 }
-SAYS_IT_IS_A_PART = r"[,+]|^(hf|slater|lda)$|(lda|gga)_[xc](_|$)"
+SAYS_IT_IS_A_PART = r"[,+]|^(hf|slater)$|(lda|gga)_[xc](_|$)"
 # Outside brackets, and neither a minus sign before a weight or a space, nor in an exponent.
 HYPHEN = re.compile(r"(?<=\w)(?<![\d.]e)-(?=\w)(?![\d.]+\*)(?![^(]*\))")
 

@@ -1,9 +1,5 @@
 """What is known before any SCF: whether a molecule fits the basis, and what its job will take."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
-
 import numpy as np
 from pyscf.dft import libxc
 
@@ -12,7 +8,6 @@ from molscatter.chem.dft.theory import LevelOfTheory
 from molscatter.chem.methods.spin import impossible_state, unpaired_electrons
 from molscatter.errors import MolscatterError
 from molscatter.molecules.molecule import Molecule
-from molscatter.workers import Job
 
 MAX_FUNCTIONS = 2000  # the fitted integrals of so many fill 160 GB of scratch space
 LEAST_MEMORY = 0.3e9  # bytes, for the interpreter and PySCF
@@ -73,8 +68,3 @@ def memory(molecule: Molecule, theory: LevelOfTheory, budget: float) -> float:
     integrals = 1.25 * 8 * tensors * auxiliary * orbital**2 / 2
     basis_values = 8 * 4 * min(orbital, NEARBY_FUNCTIONS) * POINTS_PER_ATOM * len(molecule.numbers)
     return min(LEAST_MEMORY + integrals + basis_values, max(budget, LEAST_MEMORY))
-
-
-def plan(task: Callable[..., Any], molecule: Molecule, theory: LevelOfTheory, budget: float) -> Job:
-    allowed = memory(molecule, theory, budget)
-    return Job(molecule, partial(task, molecule, theory, memory=allowed), allowed)

@@ -29,7 +29,7 @@ def conformers(smiles: str, count: int) -> list[Molecule]:
     found: dict[float, Molecule] = {}
     for attempt in range(count * TRIES_PER_CONFORMER):
         try:
-            molecule = embed(graph, crc32(f"{smiles} {attempt}".encode()))
+            molecule = embed(graph, crc32(f"{smiles} {attempt}".encode()), with_xtb=False)
         except MolscatterError:
             break
         if not _has_bonds_of(graph, molecule):

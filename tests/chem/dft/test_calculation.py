@@ -155,7 +155,7 @@ def test_second_order_steps_rescue_what_diis_gives_up(monkeypatch):
 
 def test_an_unconverged_energy_is_never_returned(monkeypatch):
     monkeypatch.setattr(convergence, "CYCLES", 1)
-    monkeypatch.setattr(convergence, "_second_order", lambda *_: [])
+    monkeypatch.setattr(convergence, "_second_order", lambda *_, tolerance: [])
     with pytest.raises(MolscatterError, match="did not converge"):
         calculate(WATER, DEFAULT, MEMORY)
 

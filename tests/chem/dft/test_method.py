@@ -44,6 +44,7 @@ def test_a_functional_that_would_give_no_energy_or_a_wrong_one_is_refused(xc):
         ("beefvdw/sto-3g", "vdW-DF"),
         ("b97_d/sto-3g", "dispersion"),
         ("b97-d3bj/sto-3g", "not the GGA"),
+        ("lda/sto-3g", "write svwn"),
         ("b88/sto-3g", "GGA_X_B88 alone"),
         ("r2scan-3c/def2-svp", "composite"),
         ("pbe0/cc-pvtz-dk", "relativistic"),

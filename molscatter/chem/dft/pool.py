@@ -1,3 +1,0 @@
-from molscatter.workers import Pool
-
-__all__ = ["Pool"]
