@@ -79,9 +79,8 @@ def _generate(store: Store, recipe: Recipe, table: Generate, grow: bool) -> None
     method = recipe.method if table.relax else None
     if grow:  # to the next multiple, so that a killed run is completed before another is begun
         count *= count_generated(store, table.space, method) // count + 1
-    tell(
-        str(generate(store, table.space, count=count, method=method, workers=recipe.label.workers))
-    )
+    done = generate(store, table.space, count=count, method=method, workers=recipe.label.workers)
+    tell(str(done))
 
 
 def _ids_to_label(store: Store, recipe: Recipe) -> ArrayLike | None:

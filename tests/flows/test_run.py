@@ -73,7 +73,6 @@ def test_a_changed_value_fails_the_run_or_replaces_the_old_one(user, api):
         [train]
         delta = "gfn2-xtb"
         preset = "readout"
-        model = "kernel"
         folds = 0
         [add]
         files = "data.extxyz"
@@ -87,7 +86,7 @@ def test_a_changed_value_fails_the_run_or_replaces_the_old_one(user, api):
     assert f"labelled {len(store)} molecules with gfn2-xtb" in result.stdout, result.stderr
     assert 7 in store.values("gap@data")[1]
     assert list(store.current_runs()) == ["atomization_energy@data"]
-    assert not store.feature_sets()  # the kernel reads none
+    assert not store.feature_sets()  # this preset's default model reads none
 
 
 def test_a_server_that_is_down_is_named(user):
@@ -124,6 +123,4 @@ def test_a_recipe_labels_what_its_operator_and_its_delta_need(user, api):
     result = user.run(recipe, api.environment)
     assert result.returncode == 0, result.stderr
     assert load_model(user.folder / "density.model").method == "svwn/3-21g"
-    assert (
-        load_model(user.folder / "delta.model").preparation.base == "atomization_energy@hf/sto-3g"
-    )
+    assert load_model(user.folder / "delta.model").base.name == "atomization_energy@hf/sto-3g"
