@@ -128,9 +128,7 @@ def fit_model(blueprint: Blueprint, data: TrainingSet) -> Fitted:
         features=data.features,
     )
     residuals = fit.residuals / scales
-    uncertainty = Uncertainty.fit(
-        molecules, elements=composition.elements, groups=data.groups, residuals=residuals
-    )
+    uncertainty = Uncertainty.fit(molecules, groups=data.groups, residuals=residuals)
     model = Model(
         target=blueprint.target,
         preset=blueprint.preset,
