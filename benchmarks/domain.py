@@ -20,6 +20,7 @@ import numpy as np
 from ase import Atoms, units
 from rdkit import Chem, rdBase
 from rdkit.Chem import rdDetermineBonds
+from rdkit.Chem.rdForceFieldHelpers import MMFFOptimizeMolecule, UFFOptimizeMolecule
 from scipy.spatial.distance import cdist, pdist
 from scipy.spatial.transform import Rotation
 from scipy.stats import spearmanr
@@ -27,6 +28,8 @@ from tblite.ase import TBLite
 
 from molscatter import fit
 from molscatter.chem.generation.space import Space
+from molscatter.chem.rebuilding import rebuild_all
+from molscatter.models.inputs import as_molecules
 from molscatter.models.training import groups_of
 from molscatter.models.uncertainty import Uncertainty
 from molscatter.models.validation.splits import group_order
@@ -122,6 +125,16 @@ def dimer(first: Atoms, second: Atoms, random: np.random.Generator) -> Atoms:
     return first + second
 
 
+def relaxed(molecules: list[Atoms], minimize: Callable[..., int]) -> list[Atoms]:
+    """At the nearest minimum of one of RDKit's force fields."""
+    minima = []
+    for atoms in molecules:
+        graph = lewis_structure(atoms)
+        if graph is not None and minimize(graph, maxIters=1000) == 0:
+            minima.append(Atoms(atoms.numbers, graph.GetConformer().GetPositions()))
+    return minima
+
+
 def damaged_copies(molecules: list[Atoms]) -> dict[str, list[Atoms]]:
     """Up to `COPIES` of each kind, each with one bond chosen at random."""
     random = np.random.default_rng(0)
@@ -137,7 +150,10 @@ def damaged_copies(molecules: list[Atoms]) -> dict[str, list[Atoms]]:
                 if pdist(copy.positions).min() > MIN_DISTANCE:  # others are refused
                     copies[kind].append(copy)
     pairs = itertools.islice(itertools.pairwise(shuffled), COPIES)
-    return copies | {"dimer": [dimer(first, second, random) for first, second in pairs]}
+    copies["dimer"] = [dimer(first, second, random) for first, second in pairs]
+    copies["MMFF94 minimum"] = relaxed(shuffled[:COPIES], MMFFOptimizeMolecule)
+    copies["UFF minimum"] = relaxed(shuffled[:COPIES], UFFOptimizeMolecule)
+    return copies
 
 
 def read(path: Path, count: int) -> list[Atoms]:
@@ -186,7 +202,9 @@ def sets(data: Path) -> dict[str, Callable[[], tuple[list[Atoms], list[Atoms]]]]
     }
 
 
-def measure(training: list[Atoms], test: list[Atoms], with_energies: bool) -> dict[str, str]:
+def measure(
+    training: list[Atoms], test: list[Atoms], *, with_energies: bool, contrast: bool
+) -> dict[str, str]:
     elements = set(np.concatenate([atoms.numbers for atoms in training]))
     test = [atoms for atoms in test if elements.issuperset(atoms.numbers)]
     column = {"trained on": str(len(training)), "held out": str(len(test))}
@@ -199,6 +217,11 @@ def measure(training: list[Atoms], test: list[Atoms], with_energies: bool) -> di
     else:
         groups = groups_of(np.array(graph_keys(training)), "a geometry")
         uncertainty = Uncertainty.fit(training, groups=groups, residuals=np.ones(len(training)))
+    if contrast:  # as `train` does, where it also learns the path from SMILES
+        built = [
+            molecule for molecule in rebuild_all(as_molecules(training), workers=1) if molecule
+        ]
+        uncertainty = uncertainty.contrasted(own=training, built=built)
     # Novelty alone: a model would also refuse a radical by its count of electrons.
     for kind, molecules in ({"ordinary": test} | damaged_copies(test)).items():
         flagged = uncertainty.assess(molecules).novelty > 1
@@ -219,7 +242,9 @@ def main() -> None:
     loaders, columns = sets(options.data), {}
     for name in options.sets or loaders:
         training, test = loaders[name]()
-        columns[name] = measure(training, test, with_energies=not options.flags_only)
+        columns[name] = measure(
+            training, test, with_energies=not options.flags_only, contrast=name in ("qm9", "qm7")
+        )
         print(name, columns[name], file=sys.stderr, flush=True)
     print("| | " + " | ".join(columns) + " |\n" + "|---" * (len(columns) + 1) + "|")
     for row in next(iter(columns.values())):

@@ -205,3 +205,33 @@ def test_many_elements_make_a_small_file_and_leave_the_random_state_alone():
     assert (np.random.get_state()[1] == before).all()  # noqa: NPY002
     assert sum(array.nbytes for array in model.arrays().values()) < 1.5e6
     assert model.assess(hydrides).novelty.max() < 1
+
+
+def with_longer_bonds_to_hydrogen(atoms, extra):
+    atoms, hydrogens = atoms.copy(), np.flatnonzero(atoms.numbers == 1)
+    distances = atoms.get_all_distances() + 9 * np.eye(len(atoms))
+    for hydrogen, partner in zip(hydrogens, distances[hydrogens].argmin(axis=1), strict=True):
+        atoms.set_distance(partner, hydrogen, extra, fix=0, add=True)
+    return atoms
+
+
+def test_hydrogens_that_are_all_a_little_off_are_flagged_though_no_atom_is():
+    training = [displaced("C3H8", seed, size=0.003) for seed in range(200)]
+    for outlier, extra in zip(training, (0.07, -0.07), strict=False):
+        outlier.set_distance(0, 3, extra, fix=0, add=True)
+    off = with_longer_bonds_to_hydrogen(molecule("C3H8"), 0.025)
+    found = fitted(training).assess([molecule("C3H8"), off])
+    assert max(found.novelty[0], found.atom_novelty[1].max()) < 1 < found.novelty[1]
+
+
+def test_examples_of_another_methods_geometries_teach_it_to_flag_them():
+    family = [built("C" * n + end) for n in range(2, 8) for end in ("", "O", "N", "OC", "(C)C")]
+    own, test = family[::2] * 3, family[1::2]
+    others, off = ([with_longer_bonds_to_hydrogen(a, 0.005) for a in part] for part in (own, test))
+    plain = fitted(own, groups=np.tile(np.arange(15), 3))
+    taught = plain.contrasted(own=own, built=others)
+    taught = Uncertainty.restore(taught.header(), taught.arrays())
+    assert np.mean(plain.assess(off).novelty > 1) < 0.1
+    assert np.mean(taught.assess(off).novelty > 1) > 0.7
+    assert taught.assess(test).novelty.max() < 1
+    assert plain.contrasted(own=own, built=own).assess(test).novelty.max() < 1

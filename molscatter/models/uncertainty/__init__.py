@@ -1,9 +1,9 @@
 """Whether a molecule is in a model's domain, atom by atom, and its 90% interval."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, inf
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from scipy.special import betainc
 
 from molscatter.errors import MolscatterError
 from molscatter.models.arrays import Floats
+from molscatter.models.uncertainty.contrast import Contrast
 from molscatter.models.uncertainty.environments import Environments
 from molscatter.models.uncertainty.measures import MEASURES, Arrays, ByAtom, ByMolecule, Measure
 from molscatter.models.uncertainty.novelty import Novelty
@@ -34,7 +35,8 @@ class Doubt:
     Attributes:
         half_width: (molecules,), of the 90% interval, in the target's unit. It is infinite if the
             model had too few held-out errors to tell.
-        novelty: (molecules,), that of each one's most novel atom. Above 1, it is unfamiliar.
+        novelty: (molecules,). Above 1, a molecule is unfamiliar: some atom is, or else its
+            geometry seems to come from another method than the training set's.
         atom_novelty: For each molecule, (atoms,) in its own order. Above 1, an atom is unfamiliar.
     """
 
@@ -76,16 +78,27 @@ class Uncertainty:
         exponent, width = _calibrate(errors=np.abs(residuals[known]), variances=held_out[known])
         return cls(ByAtom(novelty=novelty, variance=variance), exponent=exponent, width=width)
 
+    def contrasted(self, *, own: Sequence[Structure], built: Sequence[Structure]) -> "Uncertainty":
+        """A copy of one that was just fitted, which also flags force-field geometries.
+
+        Args:
+            own: The training molecules.
+            built: Such molecules again, at a force field's minima.
+        """
+        measure = cast(ByAtom, self.measure)
+        contrast = Contrast.fit(own=own, built=built, frequencies=measure.variance.frequencies)
+        return replace(self, measure=replace(measure, contrast=contrast))
+
     def assess(self, structures: Sequence[Structure]) -> Doubt:
         """The structures must have passed `check_geometry`."""
         if not len(structures):
             return Doubt(half_width=np.empty(0), novelty=np.empty(0), atom_novelty=[])
-        variance, novelty = self.measure(structures)
-        starts = np.cumsum([0, *(len(structure.numbers) for structure in structures)])[:-1]
+        variance, novelty, atom_novelty = self.measure(structures)
+        ends = np.cumsum([len(structure.numbers) for structure in structures])
         return Doubt(
             half_width=self.width * variance**self.exponent,
-            novelty=np.maximum.reduceat(novelty, starts),
-            atom_novelty=np.split(novelty, starts[1:]),
+            novelty=novelty,
+            atom_novelty=np.split(atom_novelty, ends[:-1]),
         )
 
     def header(self) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from molscatter.features.engine import map_batches
 from molscatter.features.invariants import scalar_products
 from molscatter.features.readouts import Readouts
 from molscatter.models.arrays import Floats
+from molscatter.models.uncertainty.contrast import Contrast
 from molscatter.models.uncertainty.environments import Environments
 from molscatter.models.uncertainty.novelty import Novelty
 from molscatter.models.uncertainty.variance import Variance
@@ -26,6 +27,8 @@ class Measured(NamedTuple):
     variance: Floats
     """(molecules,), in no particular unit."""
     novelty: Floats
+    """(molecules,)."""
+    atom_novelty: Floats
     """(atoms,), of all the molecules in turn."""
 
 
@@ -48,25 +51,45 @@ class ByAtom:
 
     novelty: Novelty
     variance: Variance
+    contrast: Contrast | None = None
 
     def __call__(self, structures: Sequence[Structure]) -> Measured:
-        variances, novelties = [], []
-        for atoms in Environments.in_batches(structures):
-            variances.append(self.variance(atoms))
-            novelties.append(self.novelty(atoms))
-        return Measured(variance=np.concatenate(variances), novelty=np.concatenate(novelties))
+        parts = [self._measure(atoms) for atoms in Environments.in_batches(structures)]
+        return Measured._make(np.concatenate(field) for field in zip(*parts, strict=True))
+
+    def _measure(self, atoms: Environments) -> Measured:
+        by_atom = self.novelty(atoms)
+        tests = [np.maximum.reduceat(by_atom, atoms.starts), self.novelty.of_shift(atoms, by_atom)]
+        if self.contrast:
+            tests.append(self.contrast(atoms))
+        return Measured(
+            variance=self.variance(atoms), novelty=np.max(tests, axis=0), atom_novelty=by_atom
+        )
 
     def arrays(self) -> Arrays:
-        return asdict(self.novelty) | asdict(self.variance)
+        arrays = asdict(self.novelty) | asdict(self.variance)
+        if self.contrast:
+            arrays["contrast_weights"] = self.contrast.weights
+            arrays["contrast_limit"] = np.array(self.contrast.limit)
+        return arrays
 
     @classmethod
     def restore(cls, arrays: Arrays) -> Self:
-        return cls(
-            novelty=Novelty(
-                types=arrays["types"], references=arrays["references"], limits=arrays["limits"]
-            ),
-            variance=Variance(frequencies=arrays["frequencies"], whitening=arrays["whitening"]),
+        novelty = Novelty(
+            types=arrays["types"],
+            references=arrays["references"],
+            limits=arrays["limits"],
+            shift=arrays["shift"],
         )
+        variance = Variance(frequencies=arrays["frequencies"], whitening=arrays["whitening"])
+        contrast = None
+        if "contrast_weights" in arrays:
+            contrast = Contrast(
+                frequencies=variance.frequencies,
+                weights=arrays["contrast_weights"],
+                limit=float(arrays["contrast_limit"]),
+            )
+        return cls(novelty=novelty, variance=variance, contrast=contrast)
 
 
 @dataclass(frozen=True)
@@ -104,7 +127,9 @@ class ByMolecule:
         features = sums * np.sqrt(2 / self.phases.shape[1])
         variance = np.square(features @ self.whitening).sum(axis=1)
         sizes = [len(structure.numbers) for structure in structures]
-        return Measured(variance=variance, novelty=np.repeat(variance, sizes))
+        return Measured(
+            variance=variance, novelty=variance, atom_novelty=np.repeat(variance, sizes)
+        )
 
     def arrays(self) -> Arrays:
         return asdict(self)

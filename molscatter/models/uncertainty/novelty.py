@@ -1,6 +1,6 @@
 """An atom's novelty: its distance to the nearest training atom of its element and bonding."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +23,11 @@ STRICT_LIMIT = 0.25  # for unpaired atoms then: only near copies of a training a
 LEAST_LIMIT = 0.1  # about what 1% in a bond's length amounts to
 UNSEEN = 10.0  # the novelty of an atom whose type no training atom has
 
+# A geometry from another method moves every hydrogen a little. Chosen on QM9 against UFF minima.
+SHIFT_FLOOR = 0.08  # added to distances, before their logarithm
+SHIFT_HYDROGENS = 8  # more of them add no evidence, since they are not independent
+SHIFT_QUANTILE, LEAST_SHIFT = 0.995, 0.5
+
 MAX_REFERENCES, MAX_OF_A_TYPE = 16_000, 1000
 MAX_CALIBRATION_ATOMS = 100_000
 ROUNDS, CANDIDATES = 4, 2000  # of farthest-point sampling
@@ -41,11 +46,14 @@ class Novelty:
         types: (references,), sorted.
         references: (references, invariants), in steps of 1 / `GRID`.
         limits: (3,), for paired hydrogens, paired heavy atoms, and all other atoms.
+        shift: (2,), the usual logarithm of a hydrogen's distance, and the limit of a molecule's
+            excess over it.
     """
 
     types: NDArray[np.int64]
     references: NDArray[np.int16]
     limits: Floats
+    shift: Floats
 
     @classmethod
     def fit(cls, atoms: Environments, groups: NDArray[Any]) -> "Novelty":
@@ -53,7 +61,7 @@ class Novelty:
         bounds = np.iinfo(np.int16)
         steps = np.rint(atoms.invariants * GRID).clip(bounds.min, bounds.max).astype(np.int16)
         chosen = _choose_references(atoms.types, steps)
-        unscaled = cls(types=atoms.types[chosen], references=steps[chosen], limits=np.ones(3))
+        unscaled = cls(atoms.types[chosen], steps[chosen], limits=np.ones(3), shift=np.ones(2))
 
         owners = np.repeat(np.arange(len(atoms.sizes)), atoms.sizes)
         families = np.unique(groups, return_inverse=True)[1][owners]
@@ -71,8 +79,16 @@ class Novelty:
         farthest = np.zeros((len(atoms.sizes), 3))
         known = np.isfinite(distances)  # no limit would let the others pass
         np.maximum.at(farthest, (owners[known], _limit_of(atoms)[known]), distances[known])
-        limits = _limits(farthest[sampled], groups=families.max() + 1)
-        return cls(types=unscaled.types, references=unscaled.references, limits=limits)
+        margin = float(np.interp(families.max() + 1, list(MARGINS), list(MARGINS.values())))
+
+        hydrogens = distances[known & (_limit_of(atoms) == HYDROGEN)]
+        usual = np.log(SHIFT_FLOOR + (np.median(hydrogens) if len(hydrogens) else 0))
+        excess = np.quantile(_excess(atoms, distances, usual)[sampled], SHIFT_QUANTILE)
+        return replace(
+            unscaled,
+            limits=_limits(farthest[sampled], margin),
+            shift=np.array([usual, max(margin / min(MARGINS.values()) * excess, LEAST_SHIFT)]),
+        )
 
     def __call__(self, atoms: Environments) -> Floats:
         """(atoms,). Above 1, an atom is unfamiliar."""
@@ -82,6 +98,11 @@ class Novelty:
             distances = _nearest(atoms.invariants[rows], self._points[self._spans[type_]])
             novelty[rows] = distances / limits[rows]
         return novelty
+
+    def of_shift(self, atoms: Environments, novelty: Floats) -> Floats:
+        """(molecules,), from the atoms' novelty. Above 1, the hydrogens are all somewhat off."""
+        usual, limit = self.shift
+        return _excess(atoms, novelty * self.limits[HYDROGEN], usual) / limit
 
     @cached_property
     def _points(self) -> Points:
@@ -95,9 +116,17 @@ class Novelty:
         return dict(zip(types.tolist(), map(slice, starts, starts + counts), strict=True))
 
 
-def _limits(farthest: Floats, groups: int) -> Floats:
+def _excess(atoms: Environments, distances: Floats, usual: float) -> Floats:
+    """(molecules,): by how much the logarithms of the hydrogens' distances exceed the usual."""
+    counted = (_limit_of(atoms) == HYDROGEN) & np.isfinite(distances)
+    logs = np.where(counted, np.log(distances + SHIFT_FLOOR) - usual, 0)
+    counts = np.add.reduceat(counted, atoms.starts)
+    means = np.add.reduceat(logs, atoms.starts) / np.maximum(counts, 1)
+    return means * np.sqrt(np.minimum(counts, SHIFT_HYDROGENS))
+
+
+def _limits(farthest: Floats, margin: float) -> Floats:
     """From each held-out molecule's largest distance under each limit, (molecules, 3)."""
-    margin = np.interp(groups, list(MARGINS), list(MARGINS.values()))
     limits = margin * np.quantile(farthest, PAIRED_QUANTILE, axis=0)
     limits[UNPAIRED] = STRICT_LIMIT
     if np.mean(farthest[:, UNPAIRED] > 0) > RARE:

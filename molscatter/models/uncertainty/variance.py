@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 
-from molscatter.models.arrays import Floats
+from molscatter.models.arrays import Floats, Rows
 from molscatter.models.uncertainty.environments import Environments
 
 # Chosen with the weights of the invariants, by the pinball loss of the intervals.
@@ -63,10 +63,17 @@ class Variance:
         return self.frequencies.astype(np.float64), self.whitening.astype(np.float64)
 
 
+def fourier_features(
+    atoms: Environments, frequencies: NDArray[np.floating], rows: Rows | slice = slice(None)
+) -> NDArray[np.float32]:
+    """(rows, features), each from -1 to 1."""
+    points = np.column_stack([atoms.invariants[rows], atoms.types[rows]])
+    return np.cos(points @ frequencies, dtype=np.float32)  # many times quicker than in double
+
+
 def _features(atoms: Environments, frequencies: Floats) -> Floats:
     """(molecules, features), summed over each molecule's atoms."""
-    phases = np.column_stack([atoms.invariants, atoms.types]) @ frequencies
-    cosines = np.cos(phases, dtype=np.float32)  # many times quicker than in double precision
+    cosines = fourier_features(atoms, frequencies)
     sums = [part.sum(axis=0) for part in np.split(cosines, atoms.starts[1:])]
     return np.array(sums, np.float64) * np.sqrt(2 / frequencies.shape[1])
 
