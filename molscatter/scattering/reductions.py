@@ -58,15 +58,6 @@ def power_sums(values: Tensor, weights: Tensor, powers: Sequence[float]) -> Tens
     return _stacked([table[:, columns] for table in tables])
 
 
-def scalar_products(fields: Tensor) -> Tensor:
-    """Moving to `features.invariants`."""
-    size = fields.shape[2]
-    first, second = torch.triu_indices(size, size, device=fields.device)
-    return torch.cat(
-        [(f.mT @ f).flatten(1)[:, first * size + second] for f in by_degree(fields)], 1
-    )
-
-
 def manhattan(first: Tensor, second: Tensor) -> Tensor:
     """The L¹ distances between the rows of two matrices, (first, second).
 

@@ -58,7 +58,6 @@ class Uncertainty:
         cls,
         structures: Sequence[Structure],
         *,
-        elements: Sequence[int] = (),
         groups: NDArray[Any],
         residuals: Floats,
     ) -> "Uncertainty":
@@ -66,7 +65,6 @@ class Uncertainty:
 
         Args:
             structures: The training molecules.
-            elements: Unused.
             groups: (molecules,). Geometries of one group are held out together.
             residuals: (molecules,), errors made without the molecule's group, in the target's
                 unit; NaN where there is none.
