@@ -39,7 +39,7 @@ class Fit:
     Attributes:
         predictor: Fitted to every label but the suspects.
         residuals: (molecules,): prediction minus label, of a fit that had not seen the molecule's
-            group. NaN for the suspects, and where a molecule was never held out.
+            group, or an estimate of that. NaN for the suspects, and where there is none.
         suspects: The labels judged wrong.
         used_forces: Whether any forces were learned from.
     """

@@ -5,6 +5,7 @@ from ase import Atoms
 
 from molscatter.models import Kernel
 from molscatter.models.atomwise.kernel.gaussian_process import solve
+from molscatter.models.atomwise.kernel.split import Split
 from molscatter.models.atomwise.kernel.sums import BatchGram, add_gram
 from molscatter.models.finite_differences import CentralDifferences
 from molscatter.models.threads import Threads
@@ -13,8 +14,8 @@ from tests.samples import dataset, displaced, morse
 
 def test_kernel_sums_and_their_gradient_equal_the_plain_double_sum():
     generator = torch.Generator().manual_seed(0)
-    points = torch.randn(1000, 3, dtype=torch.float64, generator=generator, requires_grad=True)
-    owners = torch.arange(1000) // 7 * 2  # every other molecule lacks the element
+    points = torch.randn(700, 3, dtype=torch.float64, generator=generator, requires_grad=True)
+    owners = torch.arange(700) // 7 * 2  # every other molecule lacks the element
     members = torch.nn.functional.one_hot(owners).double()
     squares = (points[:, None] - points).square().sum(2)
     expected = members.T @ (1 / (1 + squares)) @ members
@@ -34,13 +35,26 @@ def test_the_errors_of_a_solve_are_those_of_fits_without_each_group():
     x = torch.linspace(0, 6, 30, dtype=torch.float64).roll(7)
     gram, values = 1 / (1 + (x[:, None] - x) ** 2), x.sin() + 0.1 * (40 * x).cos()
     groups = np.arange(30) // 3
-    solution = solve(gram.clone(), values, held_groups=groups[21:], noise=1e-3)
+    solution = solve(gram.clone(), values, held_groups=groups[21:], noise=1e-3, scored=9)
     noise = ((values - gram @ solution.weights) / solution.weights).median()
+    found = torch.from_numpy(solution.held_out(groups[21:])[0])
     for group in (7, 8, 9):
         out = torch.from_numpy(groups == group)
         weights = torch.linalg.solve(gram[~out][:, ~out] + noise * torch.eye(27), values[~out])
         errors = gram[out][:, ~out] @ weights - values[out]
-        torch.testing.assert_close(solution.errors[out[21:]], errors, atol=1e-6, rtol=1e-4)
+        torch.testing.assert_close(found[out[21:]], errors, atol=1e-6, rtol=1e-4)
+
+
+def test_errors_that_the_metric_has_seen_are_raised_to_the_size_of_the_others():
+    groups = np.arange(4000) // 2
+    split = Split.of(groups, has_forces=False, seed=0)
+    assert not set(groups[split.held]) & set(groups[~split.held])
+    assert not set(groups[split.scored]) & set(groups[~split.scored])
+    deviations = np.random.default_rng(0).uniform(0.5, 2, 4000)
+    errors = np.where(split.scored, np.where(split.held, 1, -0.6) * deviations, np.nan)
+    corrected = split.corrected(errors, deviations**2)
+    assert np.abs(corrected[split.scored]) == pytest.approx(deviations[split.scored])
+    assert 2500 <= np.count_nonzero(~np.isnan(corrected)) <= 2502
 
 
 def test_the_forces_of_held_out_molecules_are_learned_too():
@@ -48,7 +62,7 @@ def test_the_forces_of_held_out_molecules_are_learned_too():
     structures = [displaced(name, 0) for name in names]
     energies, forces = zip(*map(morse, structures), strict=True)
     kernel = Kernel().fit(structures, energies, forces=forces)
-    held = np.flatnonzero(~np.isnan(kernel.residuals_))
+    held = np.flatnonzero(Split.of(np.arange(5), has_forces=True, seed=0).held)
     differences = CentralDifferences.of([structures[r] for r in held], [forces[r] for r in held])
     found = kernel.predict(differences.forward) - kernel.predict(differences.backward)
     assert np.abs(found - differences.values).mean() < 0.3 * np.abs(differences.values).mean()
@@ -73,4 +87,4 @@ def test_a_model_is_small_with_few_molecules_or_many_elements():
     structures, energies = dataset(1)
     assert megabytes(Kernel().fit(structures[:14], energies[:14])) < 0.4
     hydrides = [Atoms([1, number], [[0, 0, 0], [0, 0, 1.5]]) for number in range(2, 21)]
-    assert megabytes(Kernel().fit(hydrides, np.arange(19.0) ** 2)) < 5  # 20 elements once took 30
+    assert megabytes(Kernel().fit(hydrides, np.arange(19.0) ** 2)) < 5

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from molscatter.errors import MolscatterError
+from molscatter.models.arrays import Floats
 
 MIN_NOISE = 1e-6  # the round-off of a kernel in float32
 MAX_NOISE = 1e6
@@ -17,12 +18,15 @@ MIN_GAIN = 1e-3  # the share by which a change of noise must lower the error
 
 class Solution(NamedTuple):
     weights: Tensor
-    errors: Tensor
-    """Of the held-out observations: prediction minus value."""
+    corner: Tensor
+    """The last rows and columns of the Cholesky factor."""
 
-    @property
-    def loss(self) -> float:
-        return self.errors.abs().mean().item()
+    def held_out(self, groups: NDArray[Any]) -> tuple[Floats, Floats]:
+        """The errors and predictive variances of the last observations, which have these groups."""
+        count = len(groups)
+        precision = torch.cholesky_inverse(self.corner[-count:, -count:])
+        errors, variances = leave_groups_out(precision, self.weights[-count:], groups)
+        return errors.cpu().numpy(), variances.cpu().numpy()
 
 
 def leave_groups_out(
@@ -35,7 +39,9 @@ def leave_groups_out(
     return -covariance @ weights, covariance.diagonal()
 
 
-def solve(gram: Tensor, values: Tensor, held_groups: NDArray[Any], noise: float) -> Solution:
+def solve(
+    gram: Tensor, values: Tensor, *, held_groups: NDArray[Any], noise: float, scored: int
+) -> Solution:
     """Fit all the values, at the noise that gives the last ones the least held-out error.
 
     Args:
@@ -43,34 +49,35 @@ def solve(gram: Tensor, values: Tensor, held_groups: NDArray[Any], noise: float)
         values: (observations,).
         held_groups: The groups of the last observations, which have no members among the others.
         noise: Where the search starts. It moves down, or else up, while the error falls.
+        scored: For how many of the last observations the solution can give errors.
     """
-    held, diagonal = len(held_groups), gram.diagonal().clone()
+    diagonal = gram.diagonal().clone()
 
-    def attempt(noise: float) -> Solution | None:
+    def attempt(noise: float) -> tuple[float, Solution | None]:
         if not MIN_NOISE <= noise <= MAX_NOISE:
-            return None
+            return np.inf, None
         gram.diagonal().copy_(diagonal + noise)
         factor, failed = torch.linalg.cholesky_ex(gram)
         if failed:
-            return None
+            return np.inf, None
         whitened = torch.linalg.solve_triangular(factor, values[:, None], upper=False)
         weights = torch.linalg.solve_triangular(factor.T, whitened, upper=True)[:, 0]
-        precision = torch.cholesky_inverse(factor[-held:, -held:])
-        errors, _ = leave_groups_out(precision, weights[-held:], held_groups)
-        return Solution(weights, errors)
+        solution = Solution(weights, factor[-scored:, -scored:].clone())
+        errors, _ = solution.held_out(held_groups)
+        return np.abs(errors).mean(), solution
 
-    best = attempt(noise)
+    least, best = attempt(noise)
     while best is None:
         noise *= NOISE_FACTOR
         if not noise <= MAX_NOISE:
             raise MolscatterError("the kernel cannot be fitted to these data; try --model ridge")
-        best = attempt(noise)
+        least, best = attempt(noise)
     first = best
     for factor in (1 / NOISE_FACTOR, NOISE_FACTOR):
-        trial = attempt(noise * factor)
-        while trial is not None and trial.loss < (1 - MIN_GAIN) * best.loss:
-            best, noise = trial, noise * factor
-            trial = attempt(noise * factor)
+        error, trial = attempt(noise * factor)
+        while trial is not None and error < (1 - MIN_GAIN) * least:
+            least, best, noise = error, trial, noise * factor
+            error, trial = attempt(noise * factor)
         if best is not first:
             break
     return best

@@ -51,7 +51,7 @@ def learn_metric(
         for points, owners, gain in zip(atoms.points, atoms.owners, space.gains, strict=True):
             if len(points):
                 centred = points - points.detach().mean(0)
-                gram = gram + gain * BatchGram.apply(centred, owners, len(rows), threads).double()
+                gram = gram + gain * BatchGram.apply(centred, owners, len(rows), threads)
         factor, failed = torch.linalg.cholesky_ex(gram)
         if failed:  # round-off has outgrown the noise
             space.log_noise.data += 0.2

@@ -12,6 +12,7 @@ from molscatter.models.atomwise.kernel.gaussian_process import solve
 from molscatter.models.atomwise.kernel.metric import learn_metric
 from molscatter.models.atomwise.kernel.screening import screen
 from molscatter.models.atomwise.kernel.space import KERNEL
+from molscatter.models.atomwise.kernel.split import MIN_TO_LEARN, Split
 from molscatter.models.atomwise.regressor import (
     AtomwiseRegressor,
     Molecules,
@@ -23,13 +24,9 @@ from molscatter.models.finite_differences import CentralDifferences
 from molscatter.models.outliers import SUSPECT, WRONG_IN_FITTED_MODEL, find_outliers
 from molscatter.models.regressor import Outcome, RandomState, seed_of
 from molscatter.models.threads import reproducible_threads
-from molscatter.models.validation.splits import hold_out
 from molscatter.scattering.devices import best_device
 
-MIN_TO_LEARN = 150  # molecules; with fewer, a learned metric would only overfit
-MOLECULES_PER_STEP = 10  # likewise, a small set gets fewer steps
-MIN_HELD_OUT = 100  # molecules, where 40% of the data allow it
-MAX_HELD_OUT = 1500  # their errors cost the cube of this
+MOLECULES_PER_STEP = 10  # a small set gets fewer steps, or the metric would overfit it
 
 
 class Kernel(AtomwiseRegressor):
@@ -83,11 +80,7 @@ class Kernel(AtomwiseRegressor):
         if not KERNEL.holds(count, sum(len(each.numbers) for each in samples.inputs)):
             raise MolscatterError(f"the kernel takes at most {KERNEL.limits}; use Neural")
         differences = CentralDifferences.of(samples.inputs, checked_forces(samples))
-        held = np.ones(count, bool)
-        if count >= MIN_TO_LEARN or len(differences.rows):
-            # The metric never sees these, so that their leave-one-out errors are honest.
-            share = np.clip(MIN_HELD_OUT / count, 0.15, 0.4)
-            held = hold_out(samples.groups, share=share, most=MAX_HELD_OUT, seed=seed)
+        split = Split.of(samples.groups, has_forces=len(differences.rows) > 0, seed=seed)
         # The molecule of each observation: first the differences, then the labels.
         sources = np.concatenate([differences.rows, np.arange(count)])
 
@@ -96,29 +89,29 @@ class Kernel(AtomwiseRegressor):
             embedding = Embedding(self.readouts_, space, threads)
             space.initialise(*read_sample(self.readouts_, samples.inputs, seed), seed=seed)
             if count >= MIN_TO_LEARN:
-                self._learn_metric(embedding, samples, ~held, seed)
+                self._learn_metric(embedding, samples, ~split.held, seed)
             space.invariants.fold()
             geometries = [*differences.backward, *differences.forward, *samples.inputs]
             landmarks, owners = embedding.landmarks(geometries, self.tolerance)
             gram = embedding.gram(landmarks, owners, len(geometries))
             pairs = len(differences.rows)
             wrong = self._outliers(gram[2 * pairs :, 2 * pairs :], samples, embedding)
-        if not (held & ~wrong).any():
-            held = ~wrong
+        split = split.without(wrong)
 
         # The rest is in float64, where the number of threads changes only the last digits.
         offsets = least_squares(samples.baseline[~wrong], samples.values[~wrong])
         values = np.concatenate([differences.values, samples.values - samples.baseline @ offsets])
         columns = gram.new_tensor(samples.baseline)
         gram[2 * pairs :, 2 * pairs :].addmm_(columns, columns.T)
-        seen = np.flatnonzero((~held & ~wrong)[sources])
-        tested = np.flatnonzero((held & ~wrong)[sources])
-        used = np.concatenate([seen, tested])
+        unscored, seen, held = (np.flatnonzero(part[sources]) for part in split.parts)
+        scored = np.concatenate([seen, held])
+        used = np.concatenate([unscored, scored])
         gram = _observed(gram, pairs)[used[:, None], used]
         solution = solve(
             gram,
             gram.new_tensor(values[used]),
-            held_groups=samples.groups[sources[tested]],
+            held_groups=samples.groups[sources[held]],
+            scored=len(scored),
             noise=space.noise.item(),
         )
 
@@ -129,11 +122,11 @@ class Kernel(AtomwiseRegressor):
             own.weights = gain * of_geometries[molecules]
         space.landmarks = nn.ModuleList(landmarks)
         self._keep(space)
-        errors = np.full(len(sources), np.nan)
-        errors[tested] = solution.errors.cpu().numpy()
+        errors, variances = np.full((2, len(sources)), np.nan)
+        errors[scored], variances[scored] = solution.held_out(samples.groups[sources[scored]])
         return Outcome(
             baseline_weights=offsets + (weights[pairs:] @ columns).cpu().numpy(),
-            residuals=errors[pairs:],
+            residuals=split.corrected(errors[pairs:], variances[pairs:]),
             wrong=wrong,
         )
 

@@ -40,7 +40,7 @@ def add_gram(gram: Tensor, points: Tensor, owners: Tensor, gain: float, threads:
     """Add one element's kernel to the lower triangle of a matrix.
 
     Args:
-        gram: (molecules, molecules).
+        gram: (molecules, molecules), in float64.
         points: (atoms, dimensions).
         owners: (atoms,), each one's molecule, sorted.
         gain: The kernel's factor.
@@ -55,7 +55,7 @@ def add_gram(gram: Tensor, points: Tensor, owners: Tensor, gain: float, threads:
             _sum_rows((rows[other.atoms] @ columns[own.atoms].T).reciprocal_(), other.starts)
             for other in earlier
         ]
-        sums = _sum_rows(torch.cat(parts).T.contiguous(), own.starts).to(gram) * gain
+        sums = _sum_columns(torch.cat(parts), own) * gain
         gram[own.molecules[:, None], torch.cat([other.molecules for other in earlier])] += sums
 
     threads.map(add_strip, reversed(range(len(blocks))))
@@ -83,12 +83,12 @@ class BatchGram(torch.autograd.Function):
         rows, columns = as_rows(points), as_columns(points)
         blocks = _blocks(owners, BATCH_BLOCK if points.is_cpu else GPU_BLOCK)
         pairs = list(combinations_with_replacement(blocks, 2))
-        gram = points.new_zeros(molecules, molecules)
+        gram = points.new_zeros(molecules, molecules, dtype=torch.float64)
 
         def fill(pair: tuple[_Block, _Block]) -> Tensor:
             first, second = pair
             kernel = (rows[first.atoms] @ columns[second.atoms].T).reciprocal_()
-            sums = _sum_rows(_sum_rows(kernel, first.starts).T.contiguous(), second.starts)
+            sums = _sum_columns(_sum_rows(kernel, first.starts), second)
             gram[second.molecules[:, None], first.molecules] = sums
             gram[first.molecules[:, None], second.molecules] = sums.T
             return kernel.square_()
@@ -101,7 +101,7 @@ class BatchGram(torch.autograd.Function):
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
         points, owners = ctx.saved_tensors
         # (molecules, atoms). A pair of atoms enters the matrix on both sides of its diagonal.
-        symmetric = (gradients[0] + gradients[0].T).index_select(1, owners)
+        symmetric = (gradients[0] + gradients[0].T).to(points).index_select(1, owners)
         # The column of ones makes each product give the sum of its weights too.
         padded = torch.cat([points, torch.ones_like(points[:, :1])], dim=1)
 
@@ -132,6 +132,12 @@ def _blocks(owners: Tensor, atoms: int) -> list[_Block]:
         )
         for part in chunks(counts.tolist(), atoms)
     ]
+
+
+def _sum_columns(values: Tensor, block: _Block) -> Tensor:
+    """(rows, atoms) -> (molecules, rows), in float64: the solve's large weights cancel in it."""
+    columns = values.T.to(torch.float64, memory_format=torch.contiguous_format)
+    return _sum_rows(columns, block.starts)
 
 
 def _sum_rows(values: Tensor, starts: Tensor) -> Tensor:
