@@ -4,7 +4,29 @@ Nothing here knows chemistry, and importing it loads only torch and NumPy. The t
 torch's thread count, floating-point modes and random generators as they found them.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from molscatter.scattering.images import MorletScattering2D
+from molscatter.scattering.scattering1d import Scattering1D
+from molscatter.scattering.scattering2d import Scattering2D
 from molscatter.scattering.volumes import HarmonicScattering3D
 
-__all__ = ["HarmonicScattering3D", "MorletScattering2D"]
+if TYPE_CHECKING:
+    from molscatter.scattering.affine import AffineClassifier
+
+__all__ = [
+    "AffineClassifier",
+    "HarmonicScattering3D",
+    "MorletScattering2D",
+    "Scattering1D",
+    "Scattering2D",
+]
+
+_NEED_SKLEARN = {"AffineClassifier": "affine"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _NEED_SKLEARN:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_NEED_SKLEARN[name]}"), name)

@@ -39,8 +39,8 @@ def across_threads(
         with _single_threaded():
             return work(job)
 
-    _keep_freed_memory()
-    cores = _cores()
+    keep_freed_memory()
+    cores = thread_count()
     if cores == 1:
         yield from map(run, jobs)
     else:
@@ -55,11 +55,11 @@ def across_processes(
     It forks only if `n_jobs` was chosen, and otherwise uses threads. This process takes a share
     too, so that the tables it builds serve the next call's forks.
     """
-    count = min(_cores(), len(jobs) // JOBS_PER_PROCESS)
+    count = min(thread_count(), len(jobs) // JOBS_PER_PROCESS)
     can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
     if requested_jobs() is None or device.type != "cpu" or count < 2 or not can_fork:
         return across_threads(work, jobs, device)
-    _keep_freed_memory()
+    keep_freed_memory()
     with _single_threaded():  # the forks inherit this; OpenMP's threads would hang in them
         own = [work(jobs[0])]  # it loads what the forks will need
         pool = ProcessPoolExecutor(
@@ -115,7 +115,7 @@ def _in_threads(
         pool.shutdown(cancel_futures=True)
 
 
-def _cores() -> int:
+def thread_count() -> int:
     """As `n_jobs` asks. Torch's count respects OMP_NUM_THREADS, but not a container's quota."""
     n_jobs = requested_jobs() or -1
     if getattr(_thread, "is_single_threaded", False):  # a job does not start a pool of its own
@@ -158,7 +158,7 @@ def _native(name: str) -> Callable[[int], Any] | None:
     return getattr(ctypes.CDLL(torch._C.__file__), name, None)
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Freeing one large block stops glibc from handing each later array back to the system.
 
     That would cost a page fault for every 4 kB of every field. Its threshold rises up to 32 MB.

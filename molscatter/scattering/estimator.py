@@ -1,7 +1,6 @@
 """Scikit-learn's transformer interface for a torch module, without importing scikit-learn."""
 
 from collections.abc import Sequence
-from functools import cache
 from inspect import signature
 from math import prod
 from typing import Any, Self
@@ -95,14 +94,15 @@ def as_signals(X: ArrayLike, shape: Sequence[int]) -> NDArray[np.floating]:
             f"expected real signals of shape {tuple(shape)}, or rows of {prod(shape)} values, "
             f"not {array.dtype} of shape {array.shape}"
         )
-    signals = array.astype(np.float64 if array.dtype == np.float64 else np.float32, order="C")
+    signals: np.ndarray = array.astype(
+        np.float64 if array.dtype == np.float64 else np.float32, order="C"
+    )
     finite = np.isfinite(signals.reshape(-1, prod(shape))).all(axis=1)
     if not finite.all():
         raise MolscatterError(f"signal {finite.argmin()} contains NaN or infinity")
     return signals.reshape(-1, *shape)
 
 
-@cache
 def _arguments(kind: type) -> dict[str, Any]:
     """The constructor's arguments, with their defaults."""
     return {name: parameter.default for name, parameter in signature(kind).parameters.items()}

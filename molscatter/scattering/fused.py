@@ -14,7 +14,7 @@ CHUNK = 512  # columns; a tile's sums then stay in the first cache
 NEGLIGIBLE = np.float32(1e-11)  # a left factor below this is skipped
 
 
-def compiled(function: Callable[..., Array]) -> Any:
+def compiled(function: Callable[..., Any]) -> Any:
     """Compile with Numba on first use, and keep the machine code on disk if a folder allows it."""
     jit = partial(njit, nogil=True, fastmath=True, error_model="numpy")
     try:

@@ -80,11 +80,11 @@ def by_degree(fields: Tensor) -> tuple[Tensor, ...]:
 def can_fuse(*tensors: Tensor) -> bool:
     """Whether a Numba loop can take these. Torch alone gives the same numbers."""
     plain = all(t.is_cpu and t.dtype == torch.float32 and not t.requires_grad for t in tensors)
-    return plain and _has_numba()
+    return plain and has_numba()
 
 
 @cache
-def _has_numba() -> bool:
+def has_numba() -> bool:
     """A GPU machine may lack it."""
     return find_spec("numba") is not None
 

@@ -84,7 +84,7 @@ def test_cores_give_what_one_does_and_fork_only_on_request(n_jobs, forks, monkey
     alone = [Scattering("order-1", J=0).transform([atoms])[0] for atoms in structures]
     calls, fork = [], os.fork
     monkeypatch.setattr(os, "fork", lambda: calls.append(1) or fork())
-    monkeypatch.setattr("molscatter.scattering.cores._cores", lambda: 2)
+    monkeypatch.setattr("molscatter.scattering.cores.thread_count", lambda: 2)
     found = Scattering("order-1", J=0, n_jobs=n_jobs, device="cpu").transform(structures)
     np.testing.assert_allclose(found, alone, rtol=1e-5)
     assert len(calls) == forks
