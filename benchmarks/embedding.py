@@ -9,7 +9,7 @@ import sys
 import time
 from collections import Counter
 
-from rdkit import Chem
+from rdkit import Chem, rdBase
 
 from molscatter.chem.perception import smiles_of
 from molscatter.chem.readers import from_smiles, read_molecules
@@ -23,6 +23,7 @@ def is_cage(smiles):
 
 
 def main(arguments):
+    rdBase.DisableLog("rdApp.warning")
     outcomes, seconds = Counter(), Counter()
     for molecule in read_molecules(*(path for path in arguments if path != "--cages")):
         smiles = smiles_of(molecule)

@@ -45,23 +45,31 @@ def _perceived(molecule: Molecule) -> Chem.Mol | None:
     skeleton.AddConformer(conformer)
 
     unpaired = max(molecule.multiplicity - 1, (int(np.sum(molecule.numbers)) - molecule.charge) % 2)
-    if skeleton.GetNumBonds():
-        try:
-            rdDetermineBonds.DetermineBondOrders(
-                skeleton,
-                charge=molecule.charge,
-                allowChargedFragments=not unpaired,
-                embedChiral=False,
-                maxIterations=MAX_ITERATIONS,
-            )
-        except (ValueError, RuntimeError, IndexError):
-            return None
-    elif len(molecule.numbers) == 1:
-        skeleton.GetAtomWithIdx(0).SetFormalCharge(molecule.charge)
-    if Chem.SanitizeMol(skeleton, catchErrors=True) != Chem.SANITIZE_NONE:
+    graph = Chem.RWMol(skeleton)
+    try:
+        rdDetermineBonds.DetermineBondOrders(
+            graph,
+            charge=molecule.charge,
+            allowChargedFragments=not unpaired,
+            embedChiral=False,
+            maxIterations=MAX_ITERATIONS,
+        )
+    except (ValueError, RuntimeError, IndexError):  # as for some zwitterions
+        graph = skeleton
+        for atom in graph.GetAtoms():
+            if atom.GetAtomicNum() == 7 and atom.GetDegree() == 4:
+                atom.SetFormalCharge(1)
+    if len(molecule.numbers) == 1:
+        graph.GetAtomWithIdx(0).SetFormalCharge(molecule.charge)
+    if Chem.SanitizeMol(graph, catchErrors=True) != Chem.SANITIZE_NONE:
         return None
-    _pair_radicals(skeleton, molecule, unpaired)
-    return skeleton.GetMol() if Chem.GetFormalCharge(skeleton) == molecule.charge else None
+    _pair_radicals(graph, molecule, unpaired)
+    for atom in graph.GetAtoms():
+        is_anion = atom.GetAtomicNum() in (7, 8, 16) and atom.GetNumRadicalElectrons() == 1
+        if is_anion and Chem.GetFormalCharge(graph) > molecule.charge:
+            atom.SetNumRadicalElectrons(0)
+            atom.SetFormalCharge(-1)
+    return graph.GetMol() if Chem.GetFormalCharge(graph) == molecule.charge else None
 
 
 def _pair_radicals(graph: Chem.RWMol, molecule: Molecule, unpaired: int) -> None:

@@ -4,6 +4,7 @@ import typer
 
 from molscatter.cli.inputs import (
     SOME_REJECTED,
+    AddHydrogensOption,
     EnergyUnitOption,
     FilesArgument,
     LengthUnitOption,
@@ -19,6 +20,7 @@ def add(
     energy_unit: EnergyUnitOption = None,
     length_unit: LengthUnitOption = None,
     keys: MapOption = None,
+    add_hydrogens: AddHydrogensOption = False,
     source: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Pool the values with others added under this name."),
@@ -38,7 +40,15 @@ def add(
     from molscatter.storage.store import Store
 
     units = Units.declared(energy_unit or (), length_unit, keys or ())
-    result = add(Store(store), files or (), smiles or (), units, source, replace=replace)
+    result = add(
+        Store(store),
+        paths=files or (),
+        smiles=smiles or (),
+        units=units,
+        source=source,
+        replace=replace,
+        add_hydrogens=add_hydrogens,
+    )
     added = result.added
     others = {
         "already stored": added.known,
@@ -46,8 +56,9 @@ def add(
         "skipped": result.rejected,
         "values in conflict": len(added.conflicts),
     }
+    noun = "molecule" if added.molecules == 1 else "molecules"
     print(
-        f"added {added.molecules} molecule{'s' * (added.molecules != 1)}",
+        f"added {added.molecules} {noun}",
         *(f"{count} {what}" for what, count in others.items() if count),
         sep=", ",
     )

@@ -14,8 +14,9 @@ FilesArgument = Annotated[
     list[Path] | None,
     typer.Argument(
         metavar="FILE...",
-        help="XYZ, extended XYZ, SDF, MOL, MOL2, PDB, SMILES, CSV or cube, gzipped or not; "
-        "any other format that ASE reads; or folders.",
+        help="XYZ, extended XYZ, SDF, MOL, MOL2, PDB, SMILES, CSV or cube, gzipped or not, or "
+        "folders of them; Excel workbooks; quantum-chemistry outputs; MD17, ANI and SPICE "
+        "archives; any other format that ASE reads.",
     ),
 ]
 SmilesOption = Annotated[
@@ -27,7 +28,7 @@ EnergyUnitOption = Annotated[
     typer.Option(
         metavar="[PROPERTY=]UNIT",
         help="eV, hartree, kJ/mol or kcal/mol: of one property, or of the forces and all with "
-        "'energy' in their name. May be repeated.",
+        "'energy' in their name. Forces may have their own: forces=hartree/bohr. May be repeated.",
     ),
 ]
 LengthUnitOption = Annotated[
@@ -40,6 +41,14 @@ MapOption = Annotated[
         metavar="KEY=NAME[:UNIT]",
         help="Read a key or column under another name, such as energy, forces, gradient, charge, "
         "multiplicity or name: --map E=energy:hartree. May be repeated.",
+    ),
+]
+AddHydrogensOption = Annotated[
+    bool,
+    typer.Option(
+        "--add-hydrogens",
+        help="Guess the hydrogens of XYZ, PDB or MOL2 coordinates that have none, from the bond "
+        "lengths. Check the formulas: about 1.5% come out wrong.",
     ),
 ]
 CountOption = Annotated[

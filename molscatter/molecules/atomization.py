@@ -8,8 +8,8 @@ and distorted geometries, and so decide nothing about a small ion or a molecule 
 from enum import Enum
 
 import numpy as np
-from ase.data import covalent_radii
 
+from molscatter.molecules.bonds import BONDING_RADII, relative_lengths
 from molscatter.molecules.geometry import close_pairs
 from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.quantity import ATOMIZATION_ENERGY
@@ -23,7 +23,6 @@ LEAST_PER_BOND = 15.0  # above any bond in eV (CO has 11), and a quarter of a we
 WEAK_BOND = 60.0
 PER_CHARGE = 600.0  # times the charge squared; helium's ionization energy is 567
 PER_SPIN_FLIP = 250.0  # triplet H2 lies 245 above the singlet at its bond length
-_RADII = np.where(np.arange(len(covalent_radii)) == 1, 0.37, covalent_radii)  # H as in H2
 
 
 class Size(Enum):
@@ -46,10 +45,9 @@ def judge_size(molecule: Molecule, value: float) -> Size:
     if value < -MARGIN * most:
         return Size.TOO_LARGE
 
-    radii = _RADII[molecule.numbers]
+    radii = BONDING_RADII[molecule.numbers]
     pairs = close_pairs(molecule.positions, 2.3 * radii.max())
-    lengths = np.linalg.norm(np.subtract(*molecule.positions[pairs.T]), axis=1)
-    stretch = lengths / radii[pairs].sum(axis=1)
+    stretch = relative_lengths(molecule, pairs)
     is_intact = np.unique(pairs[stretch < 1.15]).size == len(radii)
     ends = molecule.numbers[pairs[stretch < 1.1]]
     with_hydrogen = (ends == 1).any(axis=1)

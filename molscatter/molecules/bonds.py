@@ -2,15 +2,16 @@
 
 import hashlib
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 from ase.data import covalent_radii
 from numpy.typing import NDArray
 
-from molscatter.molecules.geometry import Structure, close_pairs
+from molscatter.molecules.geometry import FEW_ATOMS, Structure, close_pairs, lengths_of, stacks
 
 STRETCH = 1.25  # a bond is at most this much longer than the sum of the covalent radii
+BONDING_RADII = np.where(np.arange(len(covalent_radii)) == 1, 0.37, covalent_radii)
+"""The covalent radii in Å, by atomic number, with hydrogen's as in H2."""
 _MOST_BONDS = np.full(len(covalent_radii), 12)
 _MOST_BONDS[[1, 6, 7, 8, 9]] = 1, 4, 3, 2, 1  # an ammonium ion's fourth bond is too short to go
 
@@ -19,8 +20,13 @@ def find_bonds(structure: Structure) -> NDArray[np.intp]:
     """Indices (bonds, 2) of the bonded atoms."""
     radii, positions = covalent_radii[structure.numbers] * STRETCH, structure.positions
     pairs = close_pairs(positions, 2 * radii.max())
-    lengths = np.linalg.norm(positions[pairs[:, 0]] - positions[pairs[:, 1]], axis=1)
-    return pairs[lengths < radii[pairs].sum(axis=1)]
+    return pairs[lengths_of(positions, pairs) < radii[pairs].sum(axis=1)]
+
+
+def relative_lengths(structure: Structure, pairs: NDArray[np.intp]) -> NDArray[np.float64]:
+    """The distance of each of `pairs` (pairs, 2) over the sum of its atoms' `BONDING_RADII`."""
+    radii = BONDING_RADII[structure.numbers[pairs]]
+    return lengths_of(structure.positions, pairs) / radii.sum(axis=1)
 
 
 def covalent_bonds(structure: Structure) -> NDArray[np.intp]:
@@ -30,8 +36,7 @@ def covalent_bonds(structure: Structure) -> NDArray[np.intp]:
     hydrogen bond at its shortest. The longest such contacts go while an atom has too many.
     """
     numbers, bonds = structure.numbers, find_bonds(structure)
-    lengths = np.linalg.norm(np.subtract(*structure.positions[bonds.T]), axis=1)
-    stretch = lengths / covalent_radii[numbers[bonds]].sum(axis=1)
+    stretch = lengths_of(structure.positions, bonds) / covalent_radii[numbers[bonds]].sum(axis=1)
     excess = np.bincount(bonds.ravel(), minlength=len(numbers)) - _MOST_BONDS[numbers]
     kept = np.ones(len(bonds), bool)
     for bond in np.argsort(-stretch)[: np.count_nonzero(stretch > 1.1)]:
@@ -53,12 +58,47 @@ def graph_key(numbers: NDArray[np.integer], bonds: NDArray[np.integer]) -> int:
 
 def graph_keys(structures: Sequence[Structure]) -> list[int]:
     """The `graph_key` of each structure's bonds. Colouring them as one graph is much faster."""
-    if not structures:
-        return []
-    starts = np.cumsum([0, *(len(structure.numbers) for structure in structures)])
-    bonds = [find_bonds(s) + start for s, start in zip(structures, starts[:-1], strict=True)]
-    colours = atom_classes(np.concatenate([s.numbers for s in structures]), np.concatenate(bonds))
-    return [_digest(colours[start:stop]) for start, stop in pairwise(starts)]
+    keys = np.zeros(len(structures), np.int64)
+    for rows, numbers, positions in stacks(structures, most_atoms=FEW_ATOMS):
+        for part in np.array_split(
+            np.arange(len(rows)), numbers.size * numbers.shape[1] // 2**17 + 1
+        ):
+            colours = _refined(numbers[part], _adjacency(numbers[part], positions[part]))
+            keys[rows[part]] = [_digest(row) for row in colours]
+    for row, structure in enumerate(structures):
+        if len(structure.numbers) > FEW_ATOMS:
+            keys[row] = graph_key(structure.numbers, find_bonds(structure))
+    return keys.tolist()
+
+
+def _adjacency(numbers: NDArray[np.integer], positions: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """`find_bonds` for a stack of molecules, as (molecules, atoms, atoms)."""
+    radii, squares = covalent_radii[numbers] * STRETCH, 0.0
+    for along in np.moveaxis(positions, -1, 0):
+        squares += (along[:, :, None] - along[:, None]) ** 2
+    is_bonded = np.sqrt(squares) < radii[:, :, None] + radii[:, None]
+    return is_bonded & ~np.eye(numbers.shape[1], dtype=bool)
+
+
+def _refined(numbers: NDArray[np.integer], is_bonded: NDArray[np.bool_]) -> NDArray[np.uint64]:
+    """`atom_classes` for a stack of molecules of up to `FEW_ATOMS` atoms."""
+    # With so few atoms, floats count the walks exactly, and their products run in BLAS.
+    adjacency = outward = back = is_bonded.astype(float)
+    molecules, atoms, neighbours = np.nonzero(is_bonded)
+    size = numbers.shape[1]
+    ends = molecules * size + atoms, molecules * size + neighbours
+    colours = _scramble(numbers.astype(np.uint64).ravel())
+    for length in range(2, 9):
+        if length % 2:
+            outward = outward @ adjacency
+        else:
+            back = outward
+        closed = np.einsum("mij,mij->mi", outward, back).astype(np.uint64).ravel()
+        colours = _scramble(colours + closed)
+        around = np.zeros_like(colours)
+        np.add.at(around, ends[0], colours[ends[1]])
+        colours = _scramble(colours * np.uint64(3) + around)
+    return colours.reshape(numbers.shape)
 
 
 def atom_classes(numbers: NDArray[np.integer], bonds: NDArray[np.integer]) -> NDArray[np.uint64]:

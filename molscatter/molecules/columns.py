@@ -5,12 +5,12 @@ the user, stated by the file, or fixed by its format. It is never guessed: an en
 stays a plain number. The one name that carries a unit is `atomization_energy`.
 """
 
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
+from urllib.parse import quote, unquote
 
 import numpy as np
 from numpy.typing import NDArray
@@ -124,11 +124,9 @@ def settle(header: Header) -> Columns:
     for name, unit in units.items():
         columns.factors[name] = ENERGIES[unit] if unit else 1.0
         forces = columns.forces.get(gradients.get(name, ""), ("", 0.0))[0]
-        if name in stated.kept:
-            columns.quantities[name] = stated.kept[name]
-        elif unit is None:
-            columns.quantities[name] = Quantity(unit_in_name(name) or "")
-            if has_energy_in_name(name):
+        if unit is None:
+            columns.quantities[name] = stated.kept.get(name, Quantity(unit_in_name(name) or ""))
+            if has_energy_in_name(name) and not columns.quantities[name].unit:
                 columns.notes.append(
                     f"{name} has no stated unit, so it is stored as a plain number; to make it an "
                     f"energy, pass --energy-unit {name}=UNIT"
@@ -164,6 +162,20 @@ def unit_in_name(name: str) -> str | None:
     return spelled(match[1]) if match else None
 
 
+def exported_quantities(quantities: Mapping[str, Quantity]) -> str:
+    """The value of `EXPORTED_QUANTITIES`. It holds nothing that another program would rewrite."""
+    entries = [
+        (name, quantity.unit, "energy" if quantity.is_energy else "", quantity.forces)
+        for name, quantity in quantities.items()
+    ]
+    return ",".join(":".join(quote(part, safe="/@") for part in entry) for entry in entries)
+
+
+def is_in_ev_for_ase(name: str) -> bool:
+    """Whether ASE or MACE takes a column of that name for eV."""
+    return name.lower() in dict(ASE_CONVENTION)
+
+
 def _words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[EFG][a-z])", " ", name).lower())
 
@@ -183,6 +195,9 @@ def _stated(header: Header) -> _Stated:
         _read_statement(key, text, header, stated)
 
     declared = header.declared
+    names = dict(declared.renamed)
+    stated.columns = {names.get(key, key): unit for key, unit in stated.columns.items()}
+    stated.kept = {names.get(key, key): quantity for key, quantity in stated.kept.items()}
     for kind, own, option in (
         ("length", stated.length, declared.length),
         ("energy", stated.energy, declared.energy),
@@ -206,12 +221,12 @@ def _read_export(statements: dict[str, str], header: Header, stated: _Stated) ->
     """Other programs keep our keys beside the labels that they add, so ours cover only our own."""
     if EXPORTED_QUANTITIES in statements:
         try:
-            listed = json.loads(statements[EXPORTED_QUANTITIES].removeprefix("_JSON"))
+            listed = [entry.split(":") for entry in statements[EXPORTED_QUANTITIES].split(",")]
             stated.exported = {
-                name: Quantity(str(unit), is_energy=bool(is_energy), forces=str(forces))
-                for name, (unit, is_energy, forces) in listed.items()
+                unquote(name): Quantity(unquote(unit), kind == "energy", unquote(forces))
+                for name, unit, kind, forces in listed
             }
-        except (ValueError, TypeError, AttributeError, RecursionError):
+        except ValueError:
             raise MolscatterError(f"its key {EXPORTED_QUANTITIES} is damaged; remove it") from None
     elif statements.get("energy_unit", "").startswith(ENERGY_UNIT):
         # Version 0.1.0 wrote `kcal/mol` over every column, and then the exceptions.
@@ -222,22 +237,22 @@ def _read_export(statements: dict[str, str], header: Header, stated: _Stated) ->
             if name in in_ev or name.partition("@")[0] in ("total_energy", ATOMIZATION_ENERGY)
         }
     else:
-        return
-    in_ev = {name for name, _ in ASE_CONVENTION}
+        stated.exported = {}
     for name, quantity in stated.exported.items():
         if quantity.unit == ENERGY_UNIT:
-            stated.columns[name] = Unit("eV" if name.lower() in in_ev else ENERGY_UNIT)
+            stated.columns[name] = Unit("eV" if is_in_ev_for_ase(name) else ENERGY_UNIT)
         else:
             stated.kept[name] = Quantity(quantity.unit)
     ours = {quantity.forces for quantity in stated.exported.values()}
     for column in header.vectors:
-        if column in ours or column.startswith(FORCES):
+        if column in ours or column.startswith(f"{FORCES}_") or column == FORCES:
             stated.columns[column] = Unit("eV", "angstrom")
 
 
 def _read_statement(key: str, text: str, header: Header, stated: _Stated) -> None:
     match = _UNIT_KEY.fullmatch(key.strip())
     subject = (match[1] or "") if match else ""
+    column = dict(header.declared.renamed).get(subject, subject)
     if subject.lower() in ("length", "position", "positions", "coordinate", "coordinates"):
         stated.length = unit_named(text, LENGTHS)
     elif subject.lower() == "energy":
@@ -249,9 +264,9 @@ def _read_statement(key: str, text: str, header: Header, stated: _Stated) -> Non
             stated.energy = unit_named(common, ENERGIES)
     elif subject.lower() in _FORCE_WORDS:
         stated.force = parse_unit(text)
-    elif subject in header.vectors:
+    elif column in header.vectors:
         stated.columns[subject] = parse_unit(text)
-    elif subject in header.values:
+    elif column in header.values:
         _state_unit_of(subject, text, stated)
     elif subject or not _read_bare_unit(text, header, stated):
         stated.notes.append(f"{key} names the unit of no one column, and was left out")
@@ -292,20 +307,21 @@ def _state_unit_of(name: str, text: str, stated: _Stated) -> None:
 
 
 def _fixed(name: str, header: Header) -> Unit | None:
-    """The unit that the format fixes. It says nothing of a key that the user has renamed."""
-    if any(name == new for _, new in header.declared.renamed):
-        return None
-    return dict(header.convention).get(name.lower())
+    """The unit that the format fixes for a column, which goes by its name in the file."""
+    original = next((key for key, new in header.declared.renamed if new == name), name)
+    return dict(header.convention).get(original.lower())
 
 
 def _energy_unit(name: str, header: Header, stated: _Stated) -> str | None:
     """The unit that a value is converted from, or None if it comes through as written."""
-    if name in stated.kept:
+    if stated.kept.get(name, Quantity()).unit:
         return None
     if name in stated.columns:
         return stated.columns[name].energy
     if stated.energy and has_energy_in_name(name):
         return stated.energy
+    if name in stated.kept:  # we exported it without a unit
+        return None
     fixed = _fixed(name, header)
     if fixed:
         return fixed.energy
@@ -365,10 +381,8 @@ def _settle_forces(
         for name, energy in owners.items()
         if energy and (name.lower() != ATOMIZATION_ENERGY or name in stated.columns)
     ]
-    if unit is None and fixed and fixed.length:
-        unit = fixed
-    elif unit is None and (implied or stated.energy):
-        unit = Unit(implied[0] if implied else str(stated.energy))
+    if unit is None and (implied or stated.energy):
+        unit = Unit(implied[0] if implied else str(stated.energy), fixed.length if fixed else None)
     unit = unit or fixed
     if unit is None:
         columns.notes.append(

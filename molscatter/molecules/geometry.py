@@ -1,5 +1,6 @@
 """What a set of nuclei must satisfy before anything is computed from it."""
 
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Protocol
 
@@ -48,6 +49,28 @@ def _all_pairs(count: int) -> NDArray[np.intp]:
     return np.array(np.triu_indices(count, 1))
 
 
+def lengths_of(positions: NDArray[np.float64], pairs: NDArray[np.intp]) -> NDArray[np.float64]:
+    """The distances (pairs,) between the atoms of each of `pairs` (pairs, 2)."""
+    return np.linalg.norm(positions[pairs[:, 0]] - positions[pairs[:, 1]], axis=1)
+
+
+def stacks(
+    structures: Sequence[Structure], *, most_atoms: int
+) -> Iterator[tuple[NDArray[np.intp], NDArray[np.integer], NDArray[np.float64]]]:
+    """The structures of up to `most_atoms` atoms, stacked by size so that they are treated at once.
+
+    Yields:
+        Their places in `structures` (stack,), their atomic numbers (stack, atoms), and their
+        positions (stack, atoms, 3).
+    """
+    sizes = np.array([len(structure.numbers) for structure in structures], int)
+    for size in np.unique(sizes[sizes <= most_atoms]):
+        rows = np.flatnonzero(sizes == size)
+        members = [structures[row] for row in rows.tolist()]
+        numbers = np.array([member.numbers for member in members])
+        yield rows, numbers, np.array([member.positions for member in members])
+
+
 def principal_axes(positions: NDArray[np.float64]) -> NDArray[np.float64]:
     """The principal axes of the positions about their mean, as columns (3, 3), the longest first.
 
@@ -72,9 +95,9 @@ def out_of_box(
         MolscatterError: The images are less than `MIN_VACUUM` apart.
     """
     vectors = np.asarray(cell, float)[np.asarray(pbc, bool)]
-    if not len(vectors) or not len(positions) or not np.isfinite(positions).all():
+    if not len(vectors) or not len(positions) or not np.abs(positions).max() < 1e9:
         return positions
-    if not np.abs(vectors).max() < 1e6 or np.linalg.matrix_rank(vectors) < len(vectors):
+    if not np.abs(vectors).max() < 1e6 or np.linalg.matrix_rank(vectors, tol=1e-3) < len(vectors):
         raise MolscatterError(PERIODIC)
     for vector, dual in zip(vectors, np.linalg.pinv(vectors).T, strict=True):
         fractions, height = positions @ dual, 1 / np.linalg.norm(dual)
@@ -88,6 +111,22 @@ def out_of_box(
         cells = np.floor(fractions - wrapped[widest] - gaps[widest] / 2)
         positions = positions - np.outer(cells - cells[0], vector)
     return positions
+
+
+def out_of_unit_cell(
+    positions: NDArray[np.float64], parameters: Sequence[float | None], *, is_p1: bool
+) -> NDArray[np.float64]:
+    """`out_of_box` for a cell's three lengths and three angles. Symmetry would fill its vacuum."""
+    from ase.geometry import cellpar_to_cell
+
+    values = np.array(parameters, float)
+    if not is_p1 or len(values) != 6 or not ((values > 1) & (values < [1e6] * 3 + [179] * 3)).all():
+        raise MolscatterError(f"{PERIODIC}; if it is one, delete its unit cell from the file")
+    try:
+        cell = cellpar_to_cell(values)
+    except AssertionError:  # no cell has these angles
+        raise MolscatterError(PERIODIC) from None
+    return out_of_box(positions, cell, np.ones(3, bool))
 
 
 def check_geometry(structure: Structure) -> None:

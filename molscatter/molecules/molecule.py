@@ -1,7 +1,6 @@
 """The molecule that readers, the generator, the store and the labeller pass to each other."""
 
 import hashlib
-import json
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -26,13 +25,21 @@ from molscatter.molecules.columns import (
 )
 from molscatter.molecules.geometry import out_of_box
 from molscatter.molecules.quantity import Quantity
-from molscatter.molecules.state import UNSTATED, state_keys, state_of
+from molscatter.molecules.state import UNSTATED, meaning_of, state_keys, state_of
 from molscatter.molecules.units import LENGTHS
 
 AS_GIVEN = "as given"
 """The geometry origin of coordinates that came from the user."""
 
+TEXT_KEYS = ("name", "smiles", "geometry")
+"""The keys of a file, or of `Atoms.info`, that fill a molecule's fields of text."""
+
 MMFF94, UFF, BUILT_BY_XTB = "mmff94", "uff", "built by gfn2-xtb"
+
+
+def is_reserved_key(key: str) -> bool:
+    """Whether a key of a file stands for something other than a property."""
+    return key.strip().lower() in TEXT_KEYS or is_unit_key(key) or meaning_of(key) is not None
 
 
 def is_built(origin: str) -> bool:
@@ -113,11 +120,12 @@ class Molecule:
 
     @property
     def formula(self) -> str:
-        counts = Counter(chemical_symbols[number] for number in self.numbers)
-        return Formula.from_dict(counts).format("hill")
+        """In Hill's order."""
+        return formula_of(Counter(self.numbers.tolist()))
 
     @property
     def title(self) -> str:
+        """Its name and its formula, for a message."""
         return f"{self.name!r} ({self.formula})" if self.name else self.formula
 
     def to_atoms(self) -> Atoms:
@@ -132,6 +140,12 @@ class Molecule:
         return Atoms(numbers=self.numbers, positions=self.positions, info=info)
 
 
+def formula_of(counts: Mapping[int, int]) -> str:
+    """The formula, in Hill's order, of so many atoms of each atomic number."""
+    by_symbol = {chemical_symbols[number]: count for number, count in counts.items()}
+    return Formula.from_dict(by_symbol).format("hill")
+
+
 def quantities_of(atoms: Atoms) -> Mapping[str, Quantity]:
     """What each property of `Molecule.from_atoms(atoms)` is, and which forces are its gradient."""
     return dict(settle(_labels_of(atoms)[0]).quantities)
@@ -141,13 +155,12 @@ def _labels_of(atoms: Atoms) -> tuple[Header, dict[str, float], dict[str, NDArra
     """The numbers and the force columns that `atoms` carry, as they are written."""
     given = atoms.info | atoms.arrays | _finished_results(atoms)
     values, vectors, statements = {}, {}, []
-    reserved = {"name", "smiles", "geometry", *state_keys(atoms.info)}
+    reserved = {*TEXT_KEYS, *state_keys(atoms.info)}
     for key, value in given.items():
         if key in reserved or not isinstance(key, str):
             continue
-        if is_unit_key(key):
-            is_json = isinstance(value, dict)  # ASE has decoded it
-            statements.append((key, json.dumps(value, default=str) if is_json else str(value)))
+        if is_unit_key(key) and isinstance(value, str):
+            statements.append((key, value))
         elif is_force_column(key) and np.shape(value) == atoms.positions.shape:
             vectors[key] = np.asarray(value, float)
         elif _is_number(value):

@@ -1,26 +1,39 @@
-"""Import molecules and their properties."""
+"""Import molecules and their properties.
 
+The whole input is read and checked first. The store is locked only while it is written.
+"""
+
+import pickle
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO
 
 from molscatter.chem.dft.sampled import with_fitted_densities
 from molscatter.chem.readers import Record, Remarks, Units, read_records
-from molscatter.chem.readers.formats import find_files
+from molscatter.chem.readers.formats import find_files, passed_over
 from molscatter.chem.readers.replicates import Replicates
 from molscatter.density import DENSITY
 from molscatter.errors import MolscatterError, unknown
+from molscatter.molecules.batches import batches_by_atoms
+from molscatter.molecules.bonds import graph_keys
 from molscatter.molecules.molecule import Molecule
-from molscatter.molecules.quantity import Quantity
 from molscatter.molecules.tally import Tally
 from molscatter.output.progress import console, progress_bar, say
 from molscatter.storage.records import Added
 from molscatter.storage.store import Store
 
+BATCH_ATOMS = 50_000
+IN_MEMORY = 2**25  # bytes of checked molecules; more wait in a temporary file
+NAMED = 10  # of each kind of thing that there may be thousands of
+
 
 @dataclass(frozen=True)
 class Imported:
+    """What `add` did."""
+
     added: Added
     rejected: int
     """Bad records, each of which has been named on stderr."""
@@ -29,7 +42,20 @@ class Imported:
 
     @property
     def is_complete(self) -> bool:
+        """Whether every record and every value went in."""
         return not self.rejected and not self.added.conflicts
+
+
+@dataclass
+class _Reading:
+    """What has been learned of the input."""
+
+    remarks: Remarks = field(default_factory=Remarks)
+    tally: Tally = field(default_factory=Tally)
+    counts: Counter[str] = field(default_factory=Counter)
+    declarations: set[str] = field(default_factory=set)
+    """The keys that the user's declarations have met."""
+    has_forces: bool = False
 
 
 def add(
@@ -40,71 +66,125 @@ def add(
     source: str | None = None,
     *,
     replace: bool = False,
+    add_hydrogens: bool = False,
 ) -> Imported:
-    """Store the good records, in one transaction. With none, it raises and stores nothing."""
-    declared, remarks, replicates = units or Units(), Remarks(), Replicates()
-    counts: Counter[str] = Counter()
-    tally = Tally()
+    """Store the good records of the input in one transaction, and name the bad ones on stderr.
 
-    def good(records: Iterator[Record]) -> Iterator[Molecule]:
-        with progress_bar("reading", None if console.is_terminal else 0) as advance:
-            for record in records:
-                advance(1)
-                molecule, error = record.molecule, record.error
-                try:
-                    if molecule:
-                        tally.add(molecule, record.quantities)
-                except MolscatterError as cause:
-                    error = error or str(cause)
-                if error or molecule is None:
-                    remarks.reject(record, error)
-                    continue
-                remarks.accept(record)
-                arrays = {"forces": molecule.forces or None, DENSITY: molecule.density}
-                counts.update([*molecule.properties, *(k for k in arrays if arrays[k] is not None)])
-                yield replicates.kept_apart(record, molecule)
-        if remarks.rejected < remarks.records:
-            for note in tally.finish():
-                say(f"note: {note}")
-            _check_declarations(declared, counts, tally.quantities)
-        remarks.finish()
+    Args:
+        store: It is made if it does not exist.
+        paths: Files and folders.
+        smiles: SMILES strings, each perhaps followed by a name.
+        units: What is declared about the input's units and keys.
+        source: The name that the values are kept under. By default it is the first path's.
+        replace: Whether a value that differs from the source's stored one takes its place.
+        add_hydrogens: Whether to guess the hydrogens of bare coordinates, or to refuse those.
 
-    files = find_files(paths)
-    # The first input names the source, so a folder comes before its files.
-    inputs = [*map(Path, paths), *files]
-    records = with_fitted_densities(read_records(files, smiles, declared))
-    added = store.add(
-        good(records), files=inputs, source=source, quantities=tally.quantities, replace=replace
-    )
+    Raises:
+        MolscatterError: No record is good, or a declaration fits none. Nothing is stored.
+    """
+    declared, reading, files = units or Units(), _Reading(), find_files(paths)
+    records = read_records(files, smiles, declared, add_hydrogens=add_hydrogens)
+    molecules = _good_molecules(with_fitted_densities(records), reading)
+    graphs: dict[int, int] = {}
+    with SpooledTemporaryFile(max_size=IN_MEMORY) as spool:
+        for batch in batches_by_atoms(molecules, BATCH_ATOMS, size=lambda m: len(m.numbers)):
+            graphs.update(zip([molecule.id for molecule in batch], graph_keys(batch), strict=True))
+            pickle.dump(batch, spool, protocol=pickle.HIGHEST_PROTOCOL)
+        _finish(reading, declared, passed_over(paths))
+        added = store.add(
+            _unspooled(spool),
+            files=[*map(Path, paths), *files],  # the first names the source, so folders lead
+            source=source,
+            quantities=reading.tally.quantities,
+            graphs=graphs,
+            replace=replace,
+        )
+    _report(added)
+    return Imported(added, reading.remarks.rejected, reading.counts)
+
+
+def _good_molecules(records: Iterable[Record], reading: _Reading) -> Iterator[Molecule]:
+    replicates = Replicates()
+    with progress_bar("reading", None if console.is_terminal else 0) as advance:
+        for record in records:
+            advance(1)
+            reading.declarations.update(record.declarations)
+            molecule, error = record.molecule, record.error
+            try:
+                if molecule:
+                    reading.tally.add(molecule, record.quantities)
+            except MolscatterError as cause:
+                error = error or str(cause)
+            if error or molecule is None:
+                reading.remarks.reject(record, error)
+                continue
+            reading.remarks.accept(record, with_values=True)
+            reading.has_forces |= bool(molecule.forces)
+            for name in (*molecule.properties, *molecule.forces):
+                reading.counts[name] += 1
+            if molecule.density:
+                reading.counts[DENSITY] += 1
+            yield replicates.kept_apart(record, molecule)
+
+
+def _unspooled(spool: IO[bytes]) -> Iterator[Molecule]:
+    """The file has no name, and holds only what this process has just written."""
+    end = spool.tell()
+    spool.seek(0)
+    while spool.tell() < end:
+        yield from pickle.load(spool)
+
+
+def _finish(reading: _Reading, declared: Units, others: list[Path]) -> None:
+    """Raises if the input as a whole is at fault, and else prints the notes."""
+    notes = []
+    if reading.remarks.rejected < reading.remarks.records:
+        notes = reading.tally.finish()
+        _check_declarations(declared, reading)
+    reading.remarks.finish()
+    if others:
+        names = ", ".join(file.name for file in others[:NAMED])
+        more = f" and {len(others) - NAMED} more" if len(others) > NAMED else ""
+        notes.append(f"left out: {names}{more}; a folder gives only files of the text formats")
+    for note in notes:
+        say(f"note: {note}")
+
+
+def _check_declarations(declared: Units, reading: _Reading) -> None:
+    """A declaration that applied to nothing means that some values would be stored unconverted."""
+    found = list(reading.counts) or ["(the input has none)"]
+    for key, _ in declared.renamed:
+        if key not in reading.declarations:
+            raise unknown("key in --map", key, found)
+    for column, _ in declared.columns:
+        if column not in reading.declarations:
+            raise unknown("property in --energy-unit", column, found)
+    has_energy = any(quantity.unit for quantity in reading.tally.quantities.values())
+    if declared.energy and reading.counts and not has_energy and not reading.has_forces:
+        raise MolscatterError(
+            f"--energy-unit covers properties with 'energy' in their name, and the input has only "
+            f"{', '.join(found)}; write --energy-unit PROPERTY={declared.energy}"
+        )
+
+
+def _report(added: Added) -> None:
     for conflict in added.conflicts:
         say(
             f"conflict: {conflict.molecule} already has {conflict.column} = {conflict.stored:.10g} "
             f"from {conflict.source}; {conflict.offered:.10g} was not stored"
         )
-    for conflict in added.disagreements[:10]:
+    if added.conflicts:
+        say("note: to correct stored values, pass --replace")
+    for conflict in added.disagreements[:NAMED]:
         say(
             f"conflict: {conflict.molecule} has {conflict.column} = {conflict.stored:.10g} from "
             f"{conflict.source}, and now {conflict.offered:.10g} from {added.source}; both are kept"
         )
-    if (more := len(added.disagreements) - 10) > 0:
+    if len(added.disagreements) > NAMED:
+        more = len(added.disagreements) - NAMED
         say(f"conflict: {more} more values differ from another source's; all are kept")
-    return Imported(added, remarks.rejected, counts)
-
-
-def _check_declarations(
-    declared: Units, found: Counter[str], converted: dict[str, Quantity]
-) -> None:
-    """A unit that applied to nothing means that some values would be stored unconverted."""
-    for column, _ in declared.columns:
-        if column not in found:
-            raise unknown("property in --energy-unit", column, found or ["(the input has none)"])
-    if (
-        declared.energy
-        and found
-        and not any(q.unit for q in converted.values())
-        and "forces" not in found
-    ):
-        raise MolscatterError(
-            f"--energy-unit covers properties with 'energy' in their name, and the input has only "
-            f"{', '.join(found)}; write --energy-unit PROPERTY={declared.energy}"
+    if added.removed:
+        say(
+            f"note: left out: {added.removed} of the records, which were removed from the store; "
+            "see `molscatter history`"
         )

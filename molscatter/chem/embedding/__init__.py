@@ -32,7 +32,9 @@ STRATEGIES: tuple[dict[str, bool], ...] = (
 # RDKit's test of a stereocentre turns down the flattened ones of small fused rings, so here it is
 # left to ours, after relaxation.
 CAGE_STRATEGY = _PLAIN | {"enforceChirality": False, "ignoreSmoothingFailures": True}
-CAGE_STARTS = 40  # for up to `MAX_XTB_ATOMS`; a larger molecule gets one
+# Even then it finds no start for about one cage in 700 of QM9. Its first, raw coordinates will do.
+RAW_STRATEGY = CAGE_STRATEGY | {"onlyInitialEmbedding": True}
+CAGE_STARTS = 20  # of each, for up to `MAX_XTB_ATOMS`; a larger molecule gets one
 
 
 def embed(graph: Chem.Mol, seed: int = 0, *, with_xtb: bool = True) -> Molecule:
@@ -123,10 +125,13 @@ def _relaxed(fragment: Chem.Mol, seed: int, *, with_xtb: bool) -> tuple[Chem.Mol
     raise MolscatterError("no 3D geometry fits its bonds and stereocentres; give 3D coordinates")
 
 
-def _starts(fragment: Chem.Mol, seed: int) -> Iterator[Chem.Mol]:
+def _starts(fragment: Chem.Mol, seed: int, *, with_raw: bool = False) -> Iterator[Chem.Mol]:
     """Copies of the fragment, each with rough coordinates from distance geometry."""
-    cages = [CAGE_STRATEGY] * (CAGE_STARTS if fragment.GetNumAtoms() <= MAX_XTB_ATOMS else 1)
-    for attempt, strategy in enumerate([*STRATEGIES, *cages]):
+    repeats = CAGE_STARTS if fragment.GetNumAtoms() <= MAX_XTB_ATOMS else 1
+    strategies = [*STRATEGIES, *[CAGE_STRATEGY] * repeats]
+    if with_raw:  # xTB would tear them apart
+        strategies += [RAW_STRATEGY] * repeats
+    for attempt, strategy in enumerate(strategies):
         parameters = rdDistGeom.ETKDGv3()
         offset = 7919 * max(attempt + 1 - len(STRATEGIES), 0)
         parameters.randomSeed = 1 + (seed + offset) % (2**31 - 1)
@@ -143,7 +148,7 @@ def _starts(fragment: Chem.Mol, seed: int) -> Iterator[Chem.Mol]:
 
 
 def _by_force_field(fragment: Chem.Mol, seed: int) -> tuple[Chem.Mol, str] | None:
-    for conformer in _starts(fragment, seed):
+    for conformer in _starts(fragment, seed, with_raw=True):
         try:
             field, origin = force_field(conformer)
         except (MolscatterError, RuntimeError):
@@ -157,7 +162,7 @@ def _xtb_minima(starts: Iterator[Chem.Mol]) -> Iterator[tuple[float, Chem.Mol]]:
     """Those that are still the drawn molecule, each with its energy."""
     from molscatter.chem.embedding.tight_binding import relax  # slow to import
 
-    for conformer in starts:
+    for conformer in filter(has_its_stereochemistry, starts):
         energy = relax(conformer)
         if energy is not None and has_its_bonds(conformer) and has_its_stereochemistry(conformer):
             yield energy, conformer

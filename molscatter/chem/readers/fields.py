@@ -1,84 +1,194 @@
 """A record's fields become its charge, spin and properties, in Å and kcal/mol."""
 
 import math
-from dataclasses import replace
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple, TypeVar
+
+import numpy as np
 
 from molscatter.chem.readers.records import Draft
 from molscatter.chem.readers.values import is_missing, resembles_number, shown, to_number
 from molscatter.errors import MolscatterError
 from molscatter.molecules.atomization import is_atomization_energy, judge_size, objection
-from molscatter.molecules.columns import ASE_CONVENTION, Header, is_unit_key, settle
+from molscatter.molecules.columns import (
+    EXPORT_MARK,
+    Columns,
+    Header,
+    is_force_column,
+    is_unit_key,
+    settle,
+)
 from molscatter.molecules.declarations import Units
-from molscatter.molecules.molecule import AS_GIVEN, Molecule
-from molscatter.molecules.state import ElectronicState, meaning_of, read_state, state_keys
+from molscatter.molecules.molecule import AS_GIVEN, TEXT_KEYS, Molecule
+from molscatter.molecules.quantity import FORCES
+from molscatter.molecules.state import ElectronicState, Meaning, read_state, state_keys
 from molscatter.molecules.units import LENGTHS
 
-_TEXTS = ("name", "smiles", "geometry", "formula")
+Value = TypeVar("Value")
+_OVERFLOW = re.compile(r"[-+]?(inf(inity)?|\*{2,})", re.IGNORECASE)  # as C and Fortran print one
 
 
-def role_of(key: str) -> bool:
-    """Whether a key stands for something other than a property."""
-    return key.strip().lower() in _TEXTS or is_unit_key(key) or meaning_of(key) is not None
+class Settled(NamedTuple):
+    """A draft with its fields applied."""
+
+    molecule: Molecule
+    columns: Columns
+    declarations: tuple[str, ...]
+    """Those of its keys that the user's declarations name."""
+    smiles: str
+    """What a key beside the atoms gives."""
+    states_charge: bool
+    is_exported: bool
 
 
-def apply_fields(draft: Draft, name: str, declared: Units) -> tuple[Molecule, str | None]:
-    """The molecule, and the unit that was stated for its coordinates."""
-    fields = {key: text for key, text in draft.fields.items() if not is_missing(text)}
+def apply_fields(draft: Draft, name: str, declared: Units) -> Settled:
+    """Sorts the draft's fields into state, text and values, and notes in it what is left out."""
+    fields, vectors = dict(draft.fields), dict(draft.vectors)
+    _name_unnamed(draft, fields, vectors, declared)
+    declarations: tuple[str, ...] = ()
+    if declared.renamed or declared.columns:
+        declarations = tuple(key for key, _ in declared.renamed if key in fields or key in vectors)
+        fields, vectors = _renamed(fields, declared, draft), _renamed(vectors, declared, draft)
+        declarations += tuple(key for key, _ in declared.columns if key in fields or key in vectors)
+
     of_state = state_keys(fields)
-    texts, statements, values = {}, {}, {}
+    if draft.is_built:  # beside a SMILES, these are columns like any other
+        of_state = {key: meaning for key, meaning in of_state.items() if key not in ("q", "S")}
+    texts, statements, stated = {}, {}, {}
+    values: dict[str, float] = {}
     for key, text in fields.items():
-        value = to_number(text)
-        if key.strip().lower() in _TEXTS:
-            texts[key.strip().lower()] = text
-        elif is_unit_key(key):
-            statements[key] = text
+        text_key = _text_key(key)
+        if text_key:
+            texts[text_key] = text
+        elif is_missing(text):
+            if text.strip().lower() == "nan":
+                draft.leave_out(f"{key}, where it is NaN")
         elif key in of_state:
-            continue
-        elif value is not None and math.isfinite(value):
-            values[key] = value
-        elif key in dict(declared.columns) or key.lower().endswith("energy"):
-            draft.faults.append(f"{key} is {shown(text)}, which is not a finite number")
-        elif resembles_number(text):
-            draft.notes.append(f"values of {key} that are not plain numbers were left out")
-    molecule = draft.molecule
+            stated[key] = text
+        elif is_unit_key(key) and to_number(text) is None:
+            statements[key] = text
+        else:
+            _read_value(key, text, values, draft, declared)
+    for key in [key for key in vectors if not is_force_column(key)]:
+        del vectors[key]
+        draft.leave_out(f"the atoms' {key}; if they are forces, pass --map {key}=forces:UNIT")
+
     columns = settle(
         Header(
             values=tuple(values),
-            vectors=tuple(molecule.forces),
+            vectors=tuple(vectors),
             statements=tuple(statements.items()),
-            convention=ASE_CONVENTION if draft.follows_ase else (),
+            convention=draft.convention,
             declared=declared,
         )
     )
-    properties, forces = columns.convert(values, molecule.forces)
-    if not all(math.isfinite(column.sum()) for column in forces.values()):
-        draft.faults.append("a force is NaN or infinite")
-    draft.notes += columns.notes
-    draft.quantities = columns.quantities
-    draft.is_vouched_for |= "geometry" in texts
-    given = molecule.geometry == AS_GIVEN
-    drawn = ElectronicState(molecule.charge, molecule.multiplicity)
+    draft.value_notes += columns.notes
+    with np.errstate(all="ignore"):
+        properties, forces = columns.convert(values, vectors)
+        given = draft.molecule
+        positions = given.positions
+        if columns.length and given.geometry == AS_GIVEN:
+            positions = positions * LENGTHS[columns.length]
+    for key, column in forces.items():
+        if not np.isfinite(column).all():
+            draft.faults.append(f"a value of {key} is NaN or infinite")
+
+    drawn = ElectronicState(given.charge, given.multiplicity)
     state = read_state(
-        molecule.numbers, fields, charges=draft.charges, moments=draft.moments, default=drawn
+        given.numbers, stated, charges=draft.charges, moments=draft.moments, default=drawn
     )
-    if state.charge != drawn.charge and not given:
+    if state.charge != drawn.charge and (drawn.charge or given.geometry != AS_GIVEN):
         raise MolscatterError(
             f"charge is {state.charge}, but its atoms' charges add up to {drawn.charge}"
         )
-    molecule = replace(
-        molecule,
-        positions=molecule.positions
-        * LENGTHS[columns.length if columns.length and given else "angstrom"],
-        name=name,
+    if "name" in texts and any(new == "name" for _, new in declared.renamed):
+        name = texts["name"]
+    elif texts.get("name", name) != name:
+        draft.leave_out("its key name, as it has a title too")
+    origin = texts.get("geometry", "")
+    molecule = Molecule(
+        numbers=given.numbers,
+        positions=positions,
         charge=state.charge,
         multiplicity=state.multiplicity,
-        smiles=molecule.smiles or texts.get("smiles", ""),
-        geometry=texts.get("geometry", AS_GIVEN) if given else molecule.geometry,
+        name=name,
+        smiles=given.smiles,
+        geometry=origin if origin and given.geometry == AS_GIVEN else given.geometry,
         properties=properties,
         forces=forces,
     )
-    for key in filter(is_atomization_energy, properties):
-        cause = objection(key, properties[key], judge_size(molecule, properties[key]))
-        if cause:
-            draft.faults.append(cause)
-    return molecule, columns.length
+    draft.has_all_atoms |= bool(origin or vectors)
+    draft.has_real_lengths |= columns.length is not None
+    smiles = texts.get("smiles", "")
+    return Settled(
+        molecule=molecule,
+        columns=columns,
+        declarations=declarations,
+        smiles="" if is_missing(smiles) else smiles.strip(),
+        states_charge=bool(state.charge) or any(of_state[key] is Meaning.CHARGE for key in stated),
+        is_exported=EXPORT_MARK in statements,
+    )
+
+
+def value_faults(molecule: Molecule) -> list[str]:
+    """What is wrong with the size of a checked molecule's values."""
+    faults = []
+    for key, value in molecule.properties.items():
+        if not math.isfinite(value):
+            faults.append(f"{key} is too large to convert")
+        elif is_atomization_energy(key):
+            faults.append(objection(key, value, judge_size(molecule, value)))
+    return [fault for fault in faults if fault]
+
+
+@lru_cache(maxsize=1024)
+def _text_key(key: str) -> str | None:
+    plain = key.strip().lower()
+    return plain if plain in TEXT_KEYS else None
+
+
+def _read_value(
+    key: str, text: str, values: dict[str, float], draft: Draft, declared: Units
+) -> None:
+    value = to_number(text)
+    is_wanted = key.lower() in ("energy", "total_energy") or is_atomization_energy(key)
+    if value is not None and math.isfinite(value):
+        values[key] = value
+    elif value or is_wanted or _OVERFLOW.fullmatch(text.strip()) or key in dict(declared.columns):
+        draft.faults.append(f"{key} is {shown(text)}, which is not a finite number")
+    elif resembles_number(text):
+        draft.leave_out(f"values of {key} that are not plain numbers")
+    elif key.lower() != "formula":  # it follows from the atoms
+        draft.leave_out(f"{key}, which is not a single number")
+
+
+def _name_unnamed(
+    draft: Draft, fields: dict[str, str], vectors: dict[str, np.ndarray], declared: Units
+) -> None:
+    if draft.unnamed_energy is None and draft.unnamed_forces is None:
+        return
+    columns = dict(declared.columns)
+    if draft.unnamed_energy is not None:
+        if declared.energy or "energy" in columns:
+            fields["energy"] = draft.unnamed_energy
+        else:
+            draft.leave_out("the number in its comment; if it is the energy, pass --energy-unit")
+    if draft.unnamed_forces is not None:
+        if FORCES in columns or ("energy" in fields and (declared.energy or "energy" in columns)):
+            vectors[FORCES] = draft.unnamed_forces
+        else:
+            draft.leave_out(
+                "three columns after the coordinates; if they are forces, pass --energy-unit"
+                + ("" if draft.unnamed_energy or "energy" in fields else f" {FORCES}=UNIT")
+            )
+
+
+def _renamed(items: Mapping[str, Value], declared: Units, draft: Draft) -> dict[str, Value]:
+    names = dict(declared.renamed)
+    moved = {names[key]: value for key, value in items.items() if key in names}
+    for key in items:
+        if key in moved and key not in names:
+            draft.leave_out(f"its own {key}, as --map gives that name to another key")
+    return {key: value for key, value in items.items() if key not in names} | moved

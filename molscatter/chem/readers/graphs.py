@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from rdkit import Chem, rdBase
 
 from molscatter.chem.embedding import MAX_EMBEDDED_ATOMS, embed, force_field
+from molscatter.chem.embedding.force_fields import minimize
 from molscatter.chem.readers.records import Draft
 from molscatter.chem.readers.values import shown
 from molscatter.errors import MolscatterError
-from molscatter.molecules.geometry import MAX_ATOMS, check_geometry
+from molscatter.molecules.geometry import MAX_ATOMS, check_geometry, lengths_of
 from molscatter.molecules.molecule import Molecule
 
 HYDROGENS_ADDED = "hydrogens added"
@@ -24,16 +25,24 @@ def parse_quietly(parse: Callable[[], Chem.Mol | None]) -> tuple[Chem.Mol | None
     with rdBase.BlockLogs():
         rdBase.EnableLog("rdApp.error")
         with rdBase.CaptureErrorLog() as log:
-            return parse(), log.messages
+            try:
+                return parse(), log.messages
+            except (
+                RuntimeError,
+                ValueError,
+            ) as error:  # a broken invariant, or text it cannot take
+                return None, str(error)
 
 
 def as_given(graph: Chem.Mol) -> Molecule:
+    """The graph's own atoms, at its conformer's positions."""
     _check_atoms(graph)
     numbers = np.array([atom.GetAtomicNum() for atom in graph.GetAtoms()])
     return Molecule(numbers, graph.GetConformer().GetPositions(), Chem.GetFormalCharge(graph))
 
 
 def sanitized(graph: Chem.Mol) -> Chem.Mol:
+    """A sanitized copy. Raises `MolscatterError` with what RDKit found wrong."""
     _check_atoms(graph)
     graph = Chem.Mol(graph)
     try:
@@ -50,14 +59,59 @@ def sanitized(graph: Chem.Mol) -> Chem.Mol:
 
 
 def built(graph: Chem.Mol, source: str) -> Draft:
+    """A geometry for the sanitized `graph`, which came from `source`, as a note will say."""
     # By way of its canonical SMILES, a molecule gets one geometry however it was written.
     with rdBase.BlockLogs():
         canonical = Chem.MolFromSmiles(Chem.MolToSmiles(Chem.RemoveHs(graph)))
-    molecule = embed(canonical or graph)
-    notes = [f"hydrogens and a 3D geometry built from {source} ({molecule.geometry})"]
+    notes = []
+    try:
+        molecule = embed(canonical or graph)
+    except MolscatterError:
+        # RDKit may write a symmetric cage with stereocentres that no geometry can have.
+        freed = _without_bridgehead_marks(canonical or graph)
+        if freed is None:
+            raise
+        molecule = embed(freed)
+        notes.append("no geometry has the hands marked at its bridgeheads, so its rings chose them")
+    notes.insert(0, f"hydrogens and a 3D geometry built from {source} ({molecule.geometry})")
     if len(Chem.GetMolFrags(graph)) > 1:
         notes.append("a salt or mixture: its parts were set side by side, in no real arrangement")
-    return Draft(molecule, notes=notes, is_vouched_for=True, is_built=True)
+    return Draft(molecule, notes=notes, has_all_atoms=True, is_built=True)
+
+
+def _without_bridgehead_marks(graph: Chem.Mol) -> Chem.Mol | None:
+    """A copy with no hand at the atoms that two small rings share, or None if there are none."""
+    freed, rings = Chem.Mol(graph), graph.GetRingInfo()
+    marked = [
+        atom
+        for atom in freed.GetAtoms()
+        if atom.GetChiralTag() != Chem.ChiralType.CHI_UNSPECIFIED
+        and sum(size <= 6 for size in rings.AtomRingSizes(atom.GetIdx())) > 1
+    ]
+    for atom in marked:
+        atom.SetChiralTag(Chem.ChiralType.CHI_UNSPECIFIED)
+    return freed if marked else None
+
+
+def from_drawing(graph: Chem.Mol) -> Draft:
+    """The molecule of a flat drawing, built as from its SMILES."""
+    graph = sanitized(graph)
+    Chem.DetectBondStereochemistry(graph)
+    Chem.AssignStereochemistry(graph, cleanIt=True)
+    return built(graph, "a flat drawing")
+
+
+def from_mol2(text: str) -> Chem.Mol | None:
+    """RDKit's reading of a MOL2 block, with the open valences of a drawing left for hydrogens."""
+    graph, _ = parse_quietly(lambda: Chem.MolFromMol2Block(text, sanitize=False, removeHs=False))
+    if graph is None:
+        return None
+    if 1 not in as_given(graph).numbers:  # RDKit has then taken every open valence for a charge
+        for atom in graph.GetAtoms():
+            atom.SetFormalCharge(0)
+            atom.SetNoImplicit(False)
+    graph.UpdatePropertyCache(strict=False)
+    return graph
 
 
 def with_hydrogens(graph: Chem.Mol) -> Molecule:
@@ -72,7 +126,7 @@ def with_hydrogens(graph: Chem.Mol) -> Molecule:
                 field, _ = force_field(full)
                 for index in range(graph.GetNumAtoms()):
                     field.AddFixedPoint(index)
-                field.Minimize(maxIts=500)
+                minimize(field)
     placed = as_given(full)
     return Molecule(
         placed.numbers, placed.positions, placed.charge, smiles=smiles, geometry=HYDROGENS_ADDED
@@ -82,6 +136,7 @@ def with_hydrogens(graph: Chem.Mol) -> Molecule:
 def graph_of(
     molecule: Molecule, bonds: NDArray[np.intp], orders: NDArray[np.intp], charges: NDArray[np.intp]
 ) -> Chem.Mol:
+    """The sanitized graph with these bonds (bonds, 2), their orders, and formal charges."""
     graph, conformer = Chem.RWMol(), Chem.Conformer(len(charges))
     for number, charge in zip(molecule.numbers.tolist(), charges.tolist(), strict=True):
         graph.GetAtomWithIdx(graph.AddAtom(Chem.Atom(number))).SetFormalCharge(charge)
@@ -105,7 +160,7 @@ def is_drawing(graph: Chem.Mol) -> bool:
         return True
     ends = np.array([(bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()) for bond in graph.GetBonds()])
     orders = np.array([max(bond.GetBondTypeAsDouble(), 1) for bond in graph.GetBonds()])
-    lengths = np.linalg.norm(np.subtract(*molecule.positions[ends.T]), axis=1)
+    lengths = lengths_of(molecule.positions, ends)
     expected = covalent_radii[molecule.numbers[ends]].sum(axis=1) - 0.31 * np.log(orders)  # Pauling
     if conformer.Is3D():
         return bool(np.abs(lengths - expected).max() > 0.33)
@@ -115,11 +170,13 @@ def is_drawing(graph: Chem.Mol) -> bool:
 
 
 def lacks_hydrogens(graph: Chem.Mol) -> bool:
+    """Whether its valences imply hydrogens that are not among its atoms."""
     return any(atom.GetTotalNumHs() for atom in graph.GetAtoms())
 
 
 def _check_atoms(graph: Chem.Mol) -> None:
-    if not 0 < (count := graph.GetNumAtoms()) <= MAX_ATOMS:
+    count = graph.GetNumAtoms()
+    if not 0 < count <= MAX_ATOMS:
         raise MolscatterError(f"it has {count} atoms; a molecule has 1 to {MAX_ATOMS}")
     for atom in graph.GetAtoms():
         if atom.GetAtomicNum() == 0:

@@ -9,7 +9,9 @@ from scipy.sparse import csr_array, hstack
 
 from molscatter.chem.readers.records import Draft
 from molscatter.errors import MolscatterError
-from molscatter.molecules.molecule import UNSTATED, Molecule
+from molscatter.molecules.geometry import lengths_of
+from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.state import UNSTATED
 
 Indices = NDArray[np.intp]
 
@@ -21,38 +23,58 @@ _DOUBLE, _TRIPLE = 0.075, 0.265
 _IF_COMPLETE = "if it is complete, say so with a key such as geometry=dft in an XYZ comment line"
 
 
-def completed(molecule: Molecule, bonds: Indices, draft: Draft) -> Molecule:
-    """`molecule` with the hydrogens that it plainly lacks, if any."""
+def completed(molecule: Molecule, bonds: Indices, draft: Draft, *, add_hydrogens: bool) -> Molecule:
+    """`molecule` if it may be complete, or else with its hydrogens if they are asked for.
+
+    Raises:
+        MolscatterError: It lacks hydrogens that are not asked for, or that cannot be placed.
+    """
     numbers, has_spin = molecule.numbers, molecule.multiplicity != UNSTATED
-    bonds = _without_diagonals(molecule, bonds)
-    orders, charges, missing = _perceive(molecule, bonds)
-    if not missing.any() or (1 in numbers and missing[numbers == 6].sum() < 3):
+    orders, charges, missing = _perceive(molecule, _without_diagonals(molecule, bonds))
+    # A stated charge takes the place of protons, as in sulfate.
+    lacking = missing.sum() + min(molecule.charge - charges.sum(), 0)
+    if lacking <= 0 or (1 in numbers and missing[numbers == 6].sum() < 3):
         return molecule
+    if add_hydrogens and not has_spin:
+        return guessed(molecule, bonds, draft)
     # Small cases prove nothing: CF2, C3 and CCl3 have the shapes of CH2F2, allene and CHCl3.
     is_bent = np.linalg.matrix_rank(molecule.positions - molecule.positions.mean(axis=0), 0.1) > 1
-    is_plain = len(numbers) > 2 and (missing.sum() if is_bent else missing.max()) > 2
+    is_plain = len(numbers) > 2 and (lacking if is_bent else missing.max()) > 2
     is_plain |= draft.omits_hydrogens and len(numbers) != 2
     # Ethane's two carbons, or a point on the way to breaking C2?
     is_doubtful = orders.tolist() == [1] and {*numbers} <= {6, 7, 8} and not has_spin
-    if not is_plain and not is_doubtful:
-        if not has_spin:
-            draft.notes.append("taken to be complete, though more hydrogens would fit")
-        return molecule
-    if not is_plain or has_spin or molecule.forces or molecule.charge != charges.sum():
-        raise MolscatterError(f"it seems to lack its hydrogens; add them, or, {_IF_COMPLETE}")
-    from molscatter.chem.readers import graphs
+    if is_plain or is_doubtful:
+        remedy = (
+            "add them" if has_spin else "add them, or pass --add-hydrogens to have them guessed"
+        )
+        raise MolscatterError(f"it seems to lack its hydrogens; {remedy}; or, {_IF_COMPLETE}")
+    if not has_spin:
+        draft.notes.append("taken to be complete, though more hydrogens would fit")
+    return molecule
 
+
+def guessed(molecule: Molecule, bonds: Indices, draft: Draft) -> Molecule:
+    """`molecule` with the hydrogens that make it neutral, placed by a force field."""
+    from molscatter.chem.readers import graphs  # RDKit is slow to import
+
+    bonds = _without_diagonals(molecule, bonds)
+    orders, charges, _ = _perceive(molecule, bonds)
+    if molecule.forces or molecule.charge != charges.sum():
+        reason = "forces" if molecule.forces else "a charge"
+        raise MolscatterError(
+            f"it seems to lack its hydrogens, which are not guessed for a molecule with {reason}"
+        )
     try:
         whole = graphs.with_hydrogens(graphs.graph_of(molecule, bonds, orders, charges))
     except MolscatterError as error:
         raise MolscatterError(f"it seems to lack its hydrogens, and {error}") from None
-    draft.notes.append(f"hydrogens added, by bond orders guessed from the geometry; {_IF_COMPLETE}")
+    draft.notes.append("hydrogens added, by bond orders guessed from the geometry")
     return replace(whole, name=molecule.name, properties=molecule.properties)
 
 
 def _without_diagonals(molecule: Molecule, bonds: Indices) -> Indices:
     """Opposite corners of a puckered ring of four come near enough to pass for bonded."""
-    lengths = np.linalg.norm(np.subtract(*molecule.positions[bonds.T]), axis=1)
+    lengths = lengths_of(molecule.positions, bonds)
     return bonds[(lengths < 1.7) | (molecule.numbers[bonds].max(axis=1) > 8)]
 
 
@@ -65,7 +87,7 @@ def _perceive(molecule: Molecule, bonds: Indices) -> tuple[Indices, Indices, Ind
     numbers, count = molecule.numbers, len(molecule.numbers)
     valences, radii = np.array([_ELEMENTS.get(z, (0, 0.0)) for z in numbers.tolist()]).T
     degrees = np.bincount(bonds.ravel(), minlength=count)
-    lengths = np.linalg.norm(np.subtract(*molecule.positions[bonds.T]), axis=1)
+    lengths = lengths_of(molecule.positions, bonds)
     # Sulfur and phosphorus with many neighbours have double bonds to oxygen.
     valences = np.where((numbers == 16) & (degrees > 2), 2 * degrees - 2, valences)
     valences = np.where((numbers == 15) & (degrees > 3), 5, valences)
@@ -95,8 +117,11 @@ def _perceive(molecule: Molecule, bonds: Indices) -> tuple[Indices, Indices, Ind
         -gains,
         constraints=LinearConstraint(hstack([incidence] * 2), ub=np.minimum(room, shapes[:, 2])),
         integrality=1,
+        options={"node_limit": 1000},
         bounds=Bounds(0, gains > 0),
     )
+    if best.x is None:
+        raise MolscatterError(f"no bond orders fit its geometry; {_IF_COMPLETE}")
     extra = np.rint(best.x).astype(np.intp).reshape(2, -1).sum(axis=0)
     return 1 + extra, charges, room - incidence @ extra
 

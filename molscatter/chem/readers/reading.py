@@ -6,13 +6,15 @@ import zlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from molscatter.chem.readers.fields import apply_fields
+from molscatter.chem.readers.fields import Settled, apply_fields, value_faults
 from molscatter.chem.readers.formats import entries_of, find_files, stem_of
-from molscatter.chem.readers.plausibility import vetted
-from molscatter.chem.readers.records import Entry, Record
+from molscatter.chem.readers.plausibility import Scans, check_electrons, check_structure
+from molscatter.chem.readers.records import Draft, Entry, Record
+from molscatter.chem.readers.screening import are_ordinary
 from molscatter.errors import MolscatterError
+from molscatter.molecules.batches import batches_by_atoms
 from molscatter.molecules.declarations import UNDECLARED, Units
 from molscatter.molecules.geometry import check_geometry
 from molscatter.molecules.molecule import Molecule
@@ -20,23 +22,48 @@ from molscatter.molecules.molecule import Molecule
 if TYPE_CHECKING:
     from rdkit import Chem
 
+BATCH_ATOMS = 20_000  # geometries are screened this many atoms at a time
+
+
+class _Parsed(NamedTuple):
+    """A record whose geometry is yet to be checked."""
+
+    file: str
+    position: str
+    draft: Draft
+    settled: Settled
+
 
 def read_records(
-    paths: Iterable[str | Path], smiles: Iterable[str] = (), units: Units = UNDECLARED
+    paths: Iterable[str | Path],
+    smiles: Iterable[str] = (),
+    units: Units = UNDECLARED,
+    *,
+    add_hydrogens: bool = False,
 ) -> Iterator[Record]:
-    """Every record of the files and folders, then of `smiles`, in order and read as needed.
+    """Every record of the input, in order and read as needed.
 
-    A missing path raises at once. Any other fault comes back as a record with an error.
+    Args:
+        paths: Files and folders.
+        smiles: SMILES strings, each perhaps followed by a name. They come after the files.
+        units: What is declared about the input's units and keys.
+        add_hydrogens: Whether to guess the hydrogens of bare coordinates, or to refuse those.
+
+    Raises:
+        MolscatterError: A path is missing. Any other fault comes back as a record with an error.
     """
     files, smiles = find_files(paths), list(smiles)
     if not files and not smiles:
         raise MolscatterError("no molecules were given; name a file or a folder, or use --smiles")
-    return chain(*(_read_file(file, units) for file in files), _read_smiles(smiles, units))
+    parsed = chain.from_iterable(_parse_file(file, units) for file in files)
+    return _checked(chain(parsed, _parse_smiles(smiles, units)), add_hydrogens=add_hydrogens)
 
 
-def read_molecules(*paths: str | Path, units: Units = UNDECLARED) -> Iterator[Molecule]:
-    """Like `read_records`, but the first bad record raises."""
-    for record in read_records(paths, units=units):
+def read_molecules(
+    *paths: str | Path, units: Units = UNDECLARED, add_hydrogens: bool = False
+) -> Iterator[Molecule]:
+    """Like `read_records`, but the first bad record raises `MolscatterError`."""
+    for record in read_records(paths, units=units, add_hydrogens=add_hydrogens):
         if record.error or record.molecule is None:
             raise MolscatterError(f"{record.where}: {record.error}")
         yield record.molecule
@@ -48,8 +75,7 @@ def from_smiles(text: str) -> Molecule:
     Raises:
         MolscatterError: It is not valid, or no geometry can be built for it.
     """
-    (record,) = _read_smiles([text], UNDECLARED)
-    return _molecule_of(record)
+    return _only_molecule(_parse_smiles([text], UNDECLARED))
 
 
 def from_rdkit(graph: "Chem.Mol") -> Molecule:
@@ -61,59 +87,104 @@ def from_rdkit(graph: "Chem.Mol") -> Molecule:
     Raises:
         MolscatterError: It is not valid, or no geometry can be built for it.
     """
-    from molscatter.chem.readers.connection_tables import rdkit_entry
+    from molscatter.chem.readers.formats.sdf import rdkit_entry
 
-    return _molecule_of(_record("", rdkit_entry(graph), UNDECLARED))
+    return _only_molecule([_parse("", rdkit_entry(graph), UNDECLARED)])
 
 
-def _molecule_of(record: Record) -> Molecule:
+def _only_molecule(parsed: Iterable[_Parsed | Record]) -> Molecule:
+    (record,) = _checked(parsed, add_hydrogens=False)
     if record.molecule is None:
         raise MolscatterError(record.error)
     return record.molecule
 
 
-def _read_file(file: Path, units: Units) -> Iterator[Record]:
-    count, stem = 0, stem_of(file)
+def _parse_file(file: Path, units: Units) -> Iterator[_Parsed | Record]:
+    count, path, stem = 0, str(file), stem_of(file)
     try:
         for count, entry in enumerate(entries_of(file), 1):
             name = entry.name or (stem if count == 1 else f"{stem}#{count}")
-            yield _record(str(file), entry._replace(name=name), units)
+            yield _parse(path, Entry(entry.position, name, entry.parse), units)
         if count:
             return
         error = "it holds no molecules"
-    except UnicodeDecodeError:
-        error = "it is not UTF-8 text; save it with the encoding UTF-8"
     except (OSError, EOFError, zlib.error, lzma.LZMAError, csv.Error) as cause:
         error = f"it cannot be read ({cause})"
     except MolscatterError as cause:
         error = str(cause)
-    yield Record(str(file), f"after molecule {count}" if count else "", stem, error=error)
+    yield Record(path, f"after molecule {count}" if count else "", stem, error=error)
 
 
-def _read_smiles(texts: list[str], units: Units) -> Iterator[Record]:
+def _parse_smiles(texts: list[str], units: Units) -> Iterator[_Parsed | Record]:
     for text in texts:
-        from molscatter.chem.readers.smiles import smiles_entry
+        from molscatter.chem.readers.formats.smiles import smiles_entry  # RDKit is slow to import
 
-        yield _record("--smiles", smiles_entry("", text), units)
+        yield _parse("--smiles", smiles_entry("", text), units)
 
 
-def _record(file: str, entry: Entry, declared: Units) -> Record:
+def _parse(file: str, entry: Entry, declared: Units) -> _Parsed | Record:
     try:
         draft = entry.parse()
-        molecule, length = apply_fields(draft, entry.name, declared)
-        check_geometry(molecule)
-        molecule = vetted(molecule, draft, length)
+        return _Parsed(file, entry.position, draft, apply_fields(draft, entry.name, declared))
     except MolscatterError as cause:
         return Record(file, entry.position, entry.name, error=str(cause))
-    error = "; ".join(draft.faults)
+
+
+def _checked(items: Iterable[_Parsed | Record], *, add_hydrogens: bool) -> Iterator[Record]:
+    scans = Scans()
+    for batch in batches_by_atoms(items, BATCH_ATOMS, size=_weight):
+        parsed = [item for item in batch if isinstance(item, _Parsed)]
+        ordinary = are_ordinary([item.settled.molecule for item in parsed])
+        scans.survey((item.file, item.settled.molecule) for item in parsed)
+        verdicts = iter(ordinary)
+        for item in batch:
+            if isinstance(item, Record):
+                yield item
+                continue
+            try:
+                yield _record(item, scans, is_ordinary=next(verdicts), add_hydrogens=add_hydrogens)
+            except MolscatterError as cause:
+                yield Record(item.file, item.position, item.settled.molecule.name, error=str(cause))
+
+
+def _weight(item: _Parsed | Record) -> int:
+    """In atoms. What is large or slow to make is handed on at once."""
+    if isinstance(item, Record):
+        return 20
+    if item.draft.volume or item.draft.is_built:
+        return BATCH_ATOMS
+    return len(item.settled.molecule.numbers) + len(item.draft.fields) + 1
+
+
+def _record(item: _Parsed, scans: Scans, *, is_ordinary: bool, add_hydrogens: bool) -> Record:
+    draft, settled = item.draft, item.settled
+    molecule = settled.molecule
+    if not is_ordinary:
+        check_geometry(molecule)
+    if settled.smiles:
+        from molscatter.chem.readers.agreement import with_smiles  # RDKit is slow to import
+
+        molecule = with_smiles(settled, draft, add_hydrogens=add_hydrogens)
+    if not (is_ordinary or draft.is_built or settled.is_exported):
+        molecule = check_structure(
+            molecule,
+            draft,
+            length_unit=settled.columns.length,
+            scan=scans.of(item.file, molecule),
+            add_hydrogens=add_hydrogens,
+        )
+    if not draft.is_built and not draft.volume:
+        check_electrons(molecule, draft)
     return Record(
-        file,
-        entry.position,
-        entry.name,
-        molecule,
-        error,
-        tuple(draft.notes),
-        draft.quantities,
-        draft.is_built,
-        draft.volume,
+        file=item.file,
+        position=item.position,
+        name=molecule.name,
+        molecule=molecule,
+        error="; ".join(draft.faults + value_faults(molecule)),
+        notes=tuple(draft.notes),
+        value_notes=tuple(draft.value_notes),
+        quantities=settled.columns.quantities,
+        declarations=settled.declarations,
+        is_built=draft.is_built,
+        volume=draft.volume,
     )

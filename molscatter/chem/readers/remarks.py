@@ -6,8 +6,12 @@ from molscatter.chem.readers.records import Record
 from molscatter.errors import MolscatterError
 from molscatter.output.progress import say
 
+MAX_NOTES = 10_000  # kinds of them; a file may invent a key in every record
+
 
 class Remarks:
+    """Counts the records, and says what there is to say of them on stderr."""
+
     def __init__(self) -> None:
         self.records = 0
         self.rejected = 0
@@ -15,15 +19,20 @@ class Remarks:
         self._notes: Counter[str] = Counter()
         self._first: dict[str, str] = {}
 
-    def accept(self, record: Record) -> None:
+    def accept(self, record: Record, *, with_values: bool = False) -> None:
+        """Counts a good record. `with_values` is for those who use its properties too."""
         self.records += 1
         self._release()
-        self._notes.update(record.notes)
-        for note in record.notes:
-            if note not in self._first and record.molecule:
-                self._first[note] = f"{record.name}, {record.molecule.formula}"
+        for note in record.notes + record.value_notes if with_values else record.notes:
+            if note not in self._notes:
+                if len(self._notes) >= MAX_NOTES:
+                    note = "there is more of the same"
+                formula = record.molecule.formula if record.molecule else ""
+                self._first.setdefault(note, f"{record.name}, {formula}")
+            self._notes[note] += 1
 
     def reject(self, record: Record, cause: str) -> None:
+        """Names a bad record."""
         self.records += 1
         self.rejected += 1
         self._release()

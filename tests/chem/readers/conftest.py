@@ -7,10 +7,11 @@ from molscatter.chem.readers import Units, read_records
 def read(tmp_path):
     """The records of a file with that name and content."""
 
-    def run(name, content, energy=(), length=None):
+    def run(name, content, energy=(), length=None, keys=(), add_hydrogens=False):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return list(read_records([path], units=Units.declared(energy, length)))
+        units = Units.declared(energy, length, keys)
+        return list(read_records([path], units=units, add_hydrogens=add_hydrogens))
 
     return run
 

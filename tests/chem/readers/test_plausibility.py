@@ -60,9 +60,10 @@ def test_stretched_bonds_and_noble_gases(read, one):
         "O=[N+]([O-])c1ccc(S(N)(=O)=O)cc1",
     ],
 )
-def test_missing_hydrogens_are_added_and_said(read, smiles):
+def test_missing_hydrogens_are_guessed_only_when_asked_for(read, smiles):
     whole, text = stripped(smiles, "gap=2")
-    (record,) = read("a.xyz", text)
+    assert "--add-hydrogens" in read("a.xyz", text)[0].error
+    (record,) = read("a.xyz", text, add_hydrogens=True)
     found = record.molecule
     assert Counter(found.numbers) == Counter(whole.numbers)
     assert found.positions[found.numbers > 1] == pytest.approx(

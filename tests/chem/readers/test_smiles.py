@@ -116,4 +116,4 @@ def test_spin_and_units_in_a_table(read, one):
     assert found.properties == pytest.approx({"label": 1, "energy": 46.121096})
     (record,) = read("a.csv", "smiles,gap (eV),bp\nO,7,100 °C\n")
     assert (record.molecule.properties, record.units) == ({"gap (eV)": 7}, {"gap (eV)": "eV"})
-    assert "bp" in record.notes[-1]
+    assert "bp" in record.value_notes[-1]

@@ -133,7 +133,7 @@ def test_a_molecule_that_is_really_planar_is_left_alone(one, header):
 @pytest.mark.parametrize(("name", "write"), [("a.sdf", sdf), ("a.pdb", Chem.MolToPDBBlock)])
 @pytest.mark.parametrize(("smiles", "formula"), [("CC(C)C=O", "C4H8O"), ("OS(=O)(=O)O", "H2O4S")])
 def test_structures_get_their_hydrogens(read, name, write, smiles, formula):
-    (record,) = read(name, write(Chem.RemoveHs(solid(smiles))))
+    (record,) = read(name, write(Chem.RemoveHs(solid(smiles))), add_hydrogens=name == "a.pdb")
     assert (record.molecule.formula, record.molecule.geometry) == (formula, "hydrogens added")
     assert "hydrogens added" in record.notes[0]
 
@@ -145,7 +145,9 @@ def test_radicals_keep_their_spin_and_get_no_hydrogen(one):
 
 
 def test_mol2(read):
-    ammonium, bad, ethanol = read("a.mol2", MOL2 + MOL2.replace("N.4", "Du") + BARE_MOL2)
+    text = MOL2 + MOL2.replace("N.4", "Du") + BARE_MOL2
+    assert "--add-hydrogens" in read("a.mol2", text)[2].error
+    ammonium, bad, ethanol = read("a.mol2", text, add_hydrogens=True)
     assert (ammonium.name, ammonium.molecule.formula, ammonium.molecule.charge) == (
         "ammonium",
         "H4N",
@@ -176,7 +178,10 @@ def test_pdb_colour_codes_hide_no_atom(one):
 
 def test_pdb_cells(read, one):
     cell = "CRYST1{0:9.3f}{0:9.3f}{0:9.3f}  90.00  90.00  90.00 P 1           1\n"
-    assert "periodic" in read("a.pdb", cell.format(20) + METHANOL_PDB)[0].error
+    assert "periodic" in read("a.pdb", cell.format(5) + METHANOL_PDB)[0].error
+    assert one("a.pdb", cell.format(20) + METHANOL_PDB).formula == "CH4O"
+    crystal = cell.format(20).replace("P 1    ", "P 21 21")
+    assert "periodic" in read("a.pdb", crystal + METHANOL_PDB)[0].error
     assert one("a.pdb", cell.format(1) + METHANOL_PDB).formula == "CH4O"
 
 

@@ -104,7 +104,7 @@ def test_properties_are_the_numbers(one):
 
 
 def test_a_value_with_a_suffix_is_not_dropped_silently(read):
-    assert "gap" in read("a.xyz", water("x=1 gap=7.5eV"))[0].notes[0]
+    assert "gap" in read("a.xyz", water("x=1 gap=7.5nm"))[0].value_notes[0]
 
 
 def test_qm9_layout(one):
@@ -177,7 +177,7 @@ def test_bohr_scales_coordinates_and_forces(one):
         (WATER.replace("3\n", "999999999\n", 1), "the limit is 5000"),
         (WATER.replace("0.1173", "1e9"), "the limit is 2000"),
         ("0\nnothing\n", "no atoms"),
-        (water('Lattice="9 0 0 0 9 0 0 0 9"'), "periodic"),
+        (water('Lattice="5 0 0 0 5 0 0 0 5"'), "periodic"),
         (water("charge=0.5"), "not a small whole number"),
         (water("multiplicity=2"), "multiplicity 2 is impossible with 10 electrons"),
         (water("x=1 energy=-1.2.3"), "energy is '-1.2.3'"),
@@ -200,7 +200,7 @@ def test_a_file_that_contradicts_the_declared_unit(read):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.xyz", WATER.encode("utf-16"), "not UTF-8"),
+        ("a.xyz", b"3\n\x81\x8d\n", "not text in UTF-8"),
         ("a.xyz", "\n\n", "no molecules"),
         ("a.xyz.gz", WATER, "cannot be read"),
         ("a.xyz.gz", gzip.compress(WATER.encode())[:-12], "cannot be read"),

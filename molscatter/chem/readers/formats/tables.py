@@ -7,16 +7,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from molscatter.chem.readers.columns import decimal_marks, is_numeric, plain_number
-from molscatter.chem.readers.fields import role_of
+from molscatter.chem.readers.formats.separators import decimal_marks, is_numeric, plain_number
+from molscatter.chem.readers.formats.smiles import parse_smiles
 from molscatter.chem.readers.records import Draft, Entry
-from molscatter.chem.readers.smiles import parse_smiles
 from molscatter.chem.readers.values import is_missing, resembles_number, shown, to_number
 from molscatter.errors import MolscatterError
 from molscatter.molecules.columns import has_energy_in_name
+from molscatter.molecules.molecule import is_reserved_key
 from molscatter.molecules.units import spelled
 
 HEADER_WITHIN = 50  # lines
+MAX_CELLS, MAX_CHARACTERS, MAX_COLUMNS = 6_000_000, 2**26, 5000
+TOO_LARGE = (
+    f"a table may hold {MAX_CELLS:,} cells in {MAX_COLUMNS} columns, "
+    f"and {MAX_CHARACTERS >> 20} MB; split it"
+)
 
 # The best name for the column first.
 _SMILES_HEADERS = (
@@ -52,6 +57,7 @@ class Layout:
     """The numeric columns' decimal marks."""
     fields: dict[str, str]
     """Those that all rows share."""
+    left_out: list[str]
 
 
 def find_header(lines: list[str]) -> Header | None:
@@ -70,22 +76,28 @@ def find_header(lines: list[str]) -> Header | None:
 
 
 def read_table(lines: Iterable[str]) -> Iterator[Entry]:
-    # Whether a column is numeric, and what its commas mean, depends on all of its cells.
-    lines = list(lines)
+    """Each row. What a column and its commas mean depends on all of it, so it is read whole."""
+    lines = _within_limits(lines)
     if not any(map(str.strip, lines)):
         return
-    if (header := find_header(lines)) is None:
+    header = find_header(lines)
+    if header is None:
         first = shown(next(filter(str.strip, lines)))
         raise MolscatterError(f"no column is headed 'smiles'; the file starts with {first}")
     columns = header.columns
-    if repeated := [name for name, count in Counter(columns).items() if name and count > 1]:
+    if len(columns) > MAX_COLUMNS:
+        raise MolscatterError(TOO_LARGE)
+    repeated = [name for name, count in Counter(columns).items() if name and count > 1]
+    if repeated:
         raise MolscatterError(f"two columns are headed {shown(repeated[0])}; rename one")
     smiles, *others = _best(columns, _SMILES_HEADERS)[1]
     if others:
         both = f"{shown(columns[smiles])} and {shown(columns[others[0]])}"
         raise MolscatterError(f"both {both} hold SMILES; head the one to read 'smiles'")
     rows = _body(lines, header, smiles)
-    common = _unit_row(rows, columns, smiles)
+    if len(rows) * len(columns) > MAX_CELLS:
+        raise MolscatterError(TOO_LARGE)
+    common, left_out = _unit_row(rows, columns, smiles)
     cells = {
         index: [row[index] for _, row in rows if not is_missing(_cell(row, index))]
         for index, column in enumerate(columns)
@@ -94,12 +106,25 @@ def read_table(lines: Iterable[str]) -> Iterator[Entry]:
     numeric = {index: texts for index, texts in cells.items() if is_numeric(texts)}
     name = _name_column(columns, cells, list(numeric))
     marks = decimal_marks(numeric, usual="," if header.delimiter == ";" else ".")
-    layout = Layout(header, smiles, name, marks, common)
+    layout = Layout(
+        header=header, smiles=smiles, name=name, marks=marks, fields=common, left_out=left_out
+    )
     for line, row in rows:
         if header.delimiter == " " and name == len(columns) - 1 < len(row):
             row[name:] = [" ".join(row[name:])]
         title = _cell(row, name) or _cell(row, smiles)
         yield Entry(f"line {line}", title, partial(_parse_row, row, layout))
+
+
+def _within_limits(lines: Iterable[str]) -> list[str]:
+    kept, characters, cells = [], 0, 0
+    for line in lines:
+        characters += len(line)
+        cells += 2 + max(map(line.count, ",;\t| "))
+        if characters > MAX_CHARACTERS or cells > MAX_CELLS:
+            raise MolscatterError(TOO_LARGE)
+        kept.append(line)
+    return kept
 
 
 def _rows(lines: list[str], delimiter: str) -> Iterator[list[str]]:
@@ -139,18 +164,17 @@ def _body(lines: list[str], header: Header, smiles: int) -> list[tuple[int, list
     return rows
 
 
-def _unit_row(rows: list[tuple[int, list[str]]], columns: list[str], smiles: int) -> dict[str, str]:
-    """Takes away a row of units under the header, and returns the energies' unit as a field."""
+def _unit_row(
+    rows: list[tuple[int, list[str]]], columns: list[str], smiles: int
+) -> tuple[dict[str, str], list[str]]:
+    """Takes away a row of units under the header: the energies' as fields, and what is left out."""
     row = rows[0][1] if rows else []
     if _cell(row, smiles) or not any(map(spelled, row)):
-        return {}
+        return {}, []
     del rows[0]
-    units = {
-        text for column, text in zip(columns, row, strict=False) if has_energy_in_name(column)
-    } - {""}
-    if len(units) > 1:
-        raise MolscatterError("its energies differ in unit; declare each with --energy-unit")
-    return {"energy_unit": "".join(units)}
+    units = {column: text for column, text in zip(columns, row, strict=False) if text}
+    energies = {f"{key}_unit": text for key, text in units.items() if has_energy_in_name(key)}
+    return energies, [f"the unit under {key}" for key in units if not has_energy_in_name(key)]
 
 
 def _name_column(columns: list[str], cells: dict[int, list[str]], numeric: list[int]) -> int | None:
@@ -173,18 +197,25 @@ def _parse_row(row: list[str], layout: Layout) -> Draft:
             f"it has {len(row)} cells under {len(columns)} headings; "
             "write NA for no value, and quote what holds the delimiter"
         )
-    fields, faults = dict(layout.fields), []
+    fields, faults, left_out = dict(layout.fields), [], list(layout.left_out)
     for index, (key, text) in enumerate(zip(columns, row, strict=False)):
-        if not key or index in (layout.name, layout.smiles) or is_missing(text):
+        if index in (layout.name, layout.smiles) or is_missing(text):
             continue
-        if index in layout.marks:
+        if not key:
+            left_out.append(f"column {index + 1}, which has no heading")
+        elif index in layout.marks:
             try:
                 fields[key] = plain_number(text, layout.marks[index])
             except MolscatterError as error:
                 faults.append(f"{key} is {shown(text)}, {error}")
-        elif role_of(key) or to_number(text) is None:  # a number among words is no property
+        elif is_reserved_key(key) or to_number(text) is None:
             fields[key] = text
-    return replace(parse_smiles(_cell(row, layout.smiles)), fields=fields, faults=faults)
+        else:
+            left_out.append(f"the numbers among the words of {key}")
+    draft = replace(parse_smiles(_cell(row, layout.smiles)), fields=fields, faults=faults)
+    for what in left_out:
+        draft.leave_out(what)
+    return draft
 
 
 def _cell(row: list[str], index: int | None) -> str:

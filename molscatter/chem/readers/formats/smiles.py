@@ -1,12 +1,11 @@
-"""SMILES, and lists of them."""
+"""One SMILES string."""
 
 import re
-from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain, islice
 
 from rdkit import Chem
 
+from molscatter.chem.embedding import MAX_EMBEDDED_ATOMS
 from molscatter.chem.readers.graphs import built, parse_quietly, sanitized
 from molscatter.chem.readers.records import Draft, Entry
 from molscatter.chem.readers.values import shown
@@ -14,34 +13,26 @@ from molscatter.errors import MolscatterError
 from molscatter.molecules.geometry import MAX_ATOMS
 
 _LINE = re.compile(r"""["']?([^\s,;"']*(?: \|[^|]*\|)?)["']?[\s,;]*(.*)""", re.DOTALL)
-_ATOM_LINE = re.compile(r"[A-Z][a-z]?(\s+-?\d+\.\d+){3}")
 _REACTION = re.compile(r"(?<!-)>")
 
 
-def read_smiles_list(lines: Iterable[str]) -> Iterator[Entry]:
-    """Each line is a SMILES and perhaps a name. With a header, the list is a table."""
-    from molscatter.chem.readers.tables import find_header, read_table
-
-    lines = iter(lines)
-    top = list(islice(lines, 20))
-    if sum(bool(_ATOM_LINE.fullmatch(line.strip())) for line in top) > 1:
-        raise MolscatterError("it holds coordinates, not SMILES; name an XYZ file .xyz")
-    if find_header(top):
-        yield from read_table(chain(top, lines))
-        return
-    for number, line in enumerate(chain(top, lines), 1):
-        if (text := line.strip(" \t\r\n,;\xa0")) and not text.startswith("#"):
-            yield smiles_entry(f"line {number}", text)
-
-
 def smiles_entry(position: str, line: str) -> Entry:
+    """A SMILES, perhaps followed by a name, as a record."""
     smiles, rest = _LINE.findall(line.strip())[0]
     name, *unnamed = rest.split("\t")
-    notes = ["columns after the name were left out; a header line would name them"] * bool(unnamed)
-    return Entry(position, name.strip(' "') or smiles, partial(parse_smiles, smiles, notes=notes))
+    parse = partial(_parse_line, smiles, has_more=any(unnamed))
+    return Entry(position, name.strip(' "') or smiles, parse)
 
 
-def parse_smiles(smiles: str, notes: Iterable[str] = ()) -> Draft:
+def _parse_line(smiles: str, *, has_more: bool) -> Draft:
+    draft = parse_smiles(smiles)
+    if has_more:
+        draft.leave_out("the columns after the name; a header line would name them")
+    return draft
+
+
+def parse_smiles(smiles: str) -> Draft:
+    """The molecule, with a geometry built for it."""
     if not smiles:
         raise MolscatterError("it has no SMILES")
     if len(smiles) > 10 * MAX_ATOMS:
@@ -54,11 +45,14 @@ def parse_smiles(smiles: str, notes: Iterable[str] = ()) -> Draft:
     graph, complaint = parse_quietly(lambda: Chem.MolFromSmiles(smiles, sanitize=False))
     if graph is None:
         raise MolscatterError(f"{shown(smiles)} is not valid SMILES: {_cause(smiles, complaint)}")
+    if graph.GetNumAtoms() > 4 * MAX_EMBEDDED_ATOMS:  # before RDKit looks for its rings
+        raise MolscatterError(
+            f"it has {graph.GetNumAtoms()} atoms, and geometries are built for up to "
+            f"{MAX_EMBEDDED_ATOMS}; give 3D coordinates"
+        )
     graph = sanitized(graph)
     Chem.AssignStereochemistry(graph, cleanIt=True)
-    draft = built(graph, "SMILES")
-    draft.notes += notes
-    return draft
+    return built(graph, "SMILES")
 
 
 def _cause(smiles: str, complaint: str) -> str:
