@@ -28,6 +28,9 @@ class NoForcesError(MolscatterError, calculator.PropertyNotImplementedError):
 class Calculator(calculator.Calculator):
     """Energies in eV and forces in eV/Å, from a model of an energy.
 
+    The forces are the gradient of `free_energy`, as in ASE. That equals `energy`, except for a
+    Δ-model of minima, whose forces are its base's alone.
+
     Beside ASE's own properties, `results` holds:
 
     - `uncertainty`: half the width of the energy's 90% interval, in eV;
@@ -94,10 +97,9 @@ class Calculator(calculator.Calculator):
         with computing_on(self.device):
             molecule = Molecule.from_atoms(self.atoms, self.parameters)
             answer = self._answer(molecule, needs_forces="forces" in properties)
-        energy = answer.value / KCAL_PER_EV
         self.results = {
-            "energy": energy,
-            "free_energy": energy,
+            "energy": answer.value / KCAL_PER_EV,
+            "free_energy": (answer.value - answer.forceless_part) / KCAL_PER_EV,
             "uncertainty": answer.half_width / KCAL_PER_EV,
             "novelty": answer.novelty,
             "atom_novelty": answer.atom_novelty,

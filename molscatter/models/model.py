@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -58,6 +58,7 @@ class Answer:
         atom_novelty: (atoms,).
         doubt: Why it is outside the model's domain; empty if it is inside.
         forces: (atoms, 3), kcal/mol/Å, where they were asked for.
+        forceless_part: The part of `value` that the forces leave out.
     """
 
     value: float
@@ -66,6 +67,7 @@ class Answer:
     atom_novelty: Floats
     doubt: str = ""
     forces: Floats | None = None
+    forceless_part: float = 0.0
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -199,7 +201,6 @@ class Model:
         """In double precision, for a molecule that passed `check`, by a model that `has_forces`."""
         if self.target.is_zero_for(molecule):
             return _FREE_ATOM
-        self.predictor.descriptor.check_gradient(molecule)
         forces = np.zeros_like(molecule.positions)
         if self.base:
             (attached,) = self.base.attach([molecule], forces=True)
@@ -207,14 +208,24 @@ class Model:
                 raise attached
             molecule = attached
             forces += molecule.forces[self.base.name]
+        learned, gradient = self._learned_part(molecule)
+        (answer,) = self._qualified(np.array([learned]), [molecule])
+        if gradient is None:
+            return replace(answer, forces=forces, forceless_part=learned)
+        return replace(answer, forces=forces - gradient)
+
+    def _learned_part(self, molecule: Molecule) -> tuple[float, Floats | None]:
+        """With its gradient, unless that was learned from minima, and so is arbitrary."""
         batch = Batch.of([molecule], dtype=torch.float64)
+        if not self.geometries.show_slopes:
+            with torch.no_grad():
+                return self.predictor(batch).item(), None
+        self.predictor.descriptor.check_gradient(molecule)
         with torch.enable_grad():
             batch.positions.requires_grad_()
             learned = self.predictor(batch)
             (gradient,) = torch.autograd.grad(learned.sum(), batch.positions)
-        forces -= gradient.numpy()
-        (answer,) = self._qualified(learned.detach().cpu().numpy(), [molecule], forces)
-        return answer
+        return learned.item(), gradient.numpy()
 
     def values(self, learned: Floats, molecules: Sequence[Molecule]) -> Floats:
         """Predictions, from the predictor's part. The molecules carry their base values."""
@@ -270,9 +281,7 @@ class Model:
         learned = map_batches(self.predictor, molecules, self.predictor.descriptor)
         return self._qualified(learned, molecules)
 
-    def _qualified(
-        self, learned: Floats, molecules: Sequence[Molecule], forces: Floats | None = None
-    ) -> list[Answer]:
+    def _qualified(self, learned: Floats, molecules: Sequence[Molecule]) -> list[Answer]:
         values = self.values(learned, molecules)
         found = self.uncertainty.assess(molecules)
         return [
@@ -282,7 +291,6 @@ class Model:
                 novelty=float(found.novelty[row]),
                 atom_novelty=found.atom_novelty[row],
                 doubt=self._doubt(molecule, found.novelty[row], found.atom_novelty[row]),
-                forces=forces,
             )
             for row, molecule in enumerate(molecules)
         ]

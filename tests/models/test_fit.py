@@ -4,6 +4,7 @@ import ase.io
 import numpy as np
 import pytest
 from ase.build import molecule
+from ase.calculators.fd import calculate_numerical_forces
 from ase.calculators.singlepoint import SinglePointCalculator
 from rdkit import Chem
 
@@ -103,6 +104,8 @@ def test_a_delta_model_learns_what_its_base_lacks_of_the_forces():
     new = displaced("H2O", 99, 0.02)
     assert model.predict(new) == pytest.approx(morse(new)[0], abs=0.1)
     assert relative_force_error(model, new) < 0.05
+    new.calc = Calculator(model)
+    np.testing.assert_allclose(new.get_forces(), calculate_numerical_forces(new, 1e-4), atol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -234,7 +234,7 @@ def test_a_model_with_nowhere_to_go_is_rescued(store, full_disk, tmp_path, monke
 
 @pytest.mark.filterwarnings("ignore::molscatter.UnfamiliarWarning")
 def test_xtb_is_computed_for_a_delta_model_which_then_has_forces(tmp_path):
-    """The labels are xTB's, plus a little for each bond to hydrogen. They are at minima alone."""
+    """The labels are xTB's, plus a pair energy. Minima alone cannot show that one's slopes."""
     names = ["H2O", "CH4", "CH3OH", "H2CO", "C2H4", "C2H6", "HCOOH", "CH3CHO", "CH3OCH3"]
     molecules = [Molecule.from_atoms(molecule(name)) for name in names]
     xtb = find_method("gfn2-xtb")
@@ -242,19 +242,24 @@ def test_xtb_is_computed_for_a_delta_model_which_then_has_forces(tmp_path):
     store = Store(tmp_path / "store")
     store.add(
         [
-            replace(m, properties={"U0": label.values["total_energy"] - 3 * sum(m.numbers == 1)})
+            replace(
+                m, properties={"U0": label.values["total_energy"] + morse(m.to_atoms())[0] / 100}
+            )
             for m, label in zip(molecules, labels, strict=True)
         ],
         quantities={"U0": Quantity("kcal/mol", is_energy=True)},
     )
     result = train(store, "U0", model="ridge", delta="gfn2-xtb", folds=3)
-    assert result.record.scores.mae < 0.01 and len(store.labelled(xtb)) == len(names)
+    assert result.record.scores.mae < 2 and len(store.labelled(xtb)) == len(names)
     atoms = displaced("CH3CH2OH", 0, 0.02)
     atoms.calc = Calculator(result.model_path)
     forces = atoms.get_forces()
     (expected,) = compute_labels(xtb, [Molecule.from_atoms(atoms)], free_atoms={}, forces=True)
-    np.testing.assert_allclose(forces * KCAL_PER_EV, expected.forces, atol=0.05)
-    np.testing.assert_allclose(forces, calculate_numerical_forces(atoms, 1e-3), atol=1e-3)
+    np.testing.assert_allclose(forces * KCAL_PER_EV, expected.forces, atol=1e-3)
+    numerical = calculate_numerical_forces(atoms, 1e-3, force_consistent=True)
+    np.testing.assert_allclose(forces, numerical, atol=1e-3)
+    predicted = load_model(result.model_path).predict(atoms)
+    assert atoms.get_potential_energy() * KCAL_PER_EV == pytest.approx(predicted, abs=1e-2)
 
 
 def test_the_command_prints_json_and_saves_a_model(store, cli, tmp_path):
