@@ -36,7 +36,8 @@ class Prediction(NamedTuple):
     Attributes:
         value: In the target's unit.
         half_width: Half the width of the 90% interval, in the same unit.
-        novelty: Above 1, some atom's surroundings are unlike any in the training set.
+        novelty: Above 1, an atom's surroundings or the geometry as a whole are unlike the
+            training set's.
         unfamiliar: Whether the molecule is outside the model's domain, by its novelty or for
             another reason. The interval is then only a hint.
     """
@@ -297,7 +298,9 @@ class Model:
 
     def _doubt(self, molecule: Molecule, novelty: float, atom_novelty: Floats) -> str:
         reason = self.composition.doubt(molecule) or self.geometries.doubt(molecule)
-        if not reason and not novelty <= 1:
+        if not reason and atom_novelty.max() <= 1 < novelty:
+            reason = "its geometry seems to come from another method than the training set's"
+        elif not reason and not novelty <= 1:
             reason = "it is unlike the training set"
             if np.ptp(atom_novelty) > 0:
                 atom = int(atom_novelty.argmax())

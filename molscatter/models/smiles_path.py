@@ -57,7 +57,8 @@ def with_smiles_path(
     model = model or default_model(blueprint.descriptor, built.molecules)
     say(f"fitting {model} to {len(built)} geometries built from SMILES")
     second = fit_model(replace(blueprint, model=model), built).model
-    return replace(fitted.model, from_smiles=second)
+    uncertainty = fitted.model.uncertainty.contrasted(own=data.molecules, built=built.molecules)
+    return replace(fitted.model, uncertainty=uncertainty, from_smiles=second)
 
 
 def _one_for_each_graph(data: TrainingSet, *, lowest: bool) -> Rows:
