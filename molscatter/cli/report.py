@@ -11,7 +11,7 @@ from molscatter.errors import MolscatterError
 
 def report(
     target: Annotated[
-        str | None, typer.Option(metavar="NAME", help="By default, the one trained last.")
+        str | None, typer.Option(metavar="NAME", help="By default, the one made current last.")
     ] = None,
     out: Annotated[
         Path | None,
@@ -36,4 +36,6 @@ def report(
     path = built.save(opened, out)
     if not built.figures["run"]["n"]:
         say("the model was fitted with --folds 0, so the report has no errors to show")
+    if any(built.figures["label_changes"].values()):
+        say("the labels have changed since this model was trained; run `molscatter train`")
     print(json.dumps(built.figures | {"report": str(path)}) if as_json else path)

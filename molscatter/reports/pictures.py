@@ -1,6 +1,5 @@
 """Pictures that stand alone as files, or within the report."""
 
-import base64
 import hashlib
 import io
 from collections.abc import Mapping, Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from ase.data import covalent_radii
 from ase.data.colors import jmol_colors
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize, SymLogNorm
 from matplotlib.figure import Figure
@@ -23,6 +23,7 @@ from molscatter.molecules.geometry import principal_axes
 from molscatter.molecules.molecule import Molecule
 from molscatter.output.files import check_output, replacing
 
+# Sizes, colours and colour scales here were chosen by eye.
 MARK = "molscatter"
 DPI = 100
 Floats = NDArray[np.floating]
@@ -47,12 +48,21 @@ def save_picture(figure: Figure, path: Path) -> None:
         image.save(draft, format="png", pnginfo=text, dpi=(DPI, DPI))
 
 
-def data_url(figure: Figure) -> str:
-    return "data:image/png;base64," + base64.b64encode(_png(figure)).decode()
+def svg(figure: Figure) -> bytes:
+    """The same figure always gives the same bytes."""
+    content = io.BytesIO()
+    with rc_context({"svg.hashsalt": MARK}):
+        figure.savefig(content, format="svg", dpi=DPI, metadata={"Date": None, "Creator": MARK})
+    return content.getvalue()
 
 
 def curves(panels: Mapping[str, Curves], height: str) -> Figure:
-    """A log-log panel for each horizontal quantity. A name has one colour throughout."""
+    """A log-log panel for each horizontal quantity. A name has one colour throughout.
+
+    Args:
+        panels: By the label of the horizontal axis, the curves.
+        height: The label of the vertical axes.
+    """
     panels = {label: named for label, named in panels.items() if any(map(len, named.values()))}
     names = list(dict.fromkeys(name for named in panels.values() for name in named))
     figure, axes = _panels(len(panels), 6.6)
@@ -78,7 +88,7 @@ def curves(panels: Mapping[str, Curves], height: str) -> Figure:
 
 
 def geometries(shown: Mapping[str, Molecule]) -> Figure:
-    """Side by side, each seen along the first one's shortest axis."""
+    """Molecules by title, side by side, each seen along the first one's shortest axis."""
     figure, axes = _panels(len(shown), 3.6)
     first = next(iter(shown.values())).positions
     centre = first.mean(axis=0)
@@ -99,16 +109,23 @@ def geometries(shown: Mapping[str, Molecule]) -> Figure:
 
 
 def slices(shown: Mapping[str, Floats], spacing: float) -> Figure:
-    """Planes (x, y) of electrons per Å³. One that is mostly of one sign gets a log scale."""
+    """Maps of densities. One that is mostly of one sign gets a log scale.
+
+    Args:
+        shown: By title, a plane: (x, y), electrons/Å³.
+        spacing: Between its samples, in Å.
+    """
     figure, axes = _panels(len(shown), 4.0)
     for panel, (title, values) in zip(axes, shown.items(), strict=True):
         norm: Normalize
         if values.sum() > 0.9 * np.abs(values).sum():
             values = values.clip(1e-3)
-            colours, norm = "magma", LogNorm(vmin=1e-3, vmax=30)
+            colours = "magma"
+            norm = LogNorm(vmin=1e-3, vmax=30)
             ticks = [0.001, 0.01, 0.1, 1, 10]
         else:
-            colours, norm = "RdBu", SymLogNorm(linthresh=0.03, vmin=-1, vmax=1)
+            colours = "RdBu"
+            norm = SymLogNorm(linthresh=0.03, vmin=-1, vmax=1)
             ticks = [-1, -0.1, 0, 0.1, 1]
         width, height = spacing * np.array(values.shape)
         image = panel.imshow(

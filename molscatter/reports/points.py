@@ -16,12 +16,14 @@ from molscatter.models.validation.evaluation import Evaluation
 from molscatter.molecules.bonds import STRETCH
 from molscatter.molecules.geometry import principal_axes
 from molscatter.molecules.molecule import Molecule
-from molscatter.reports.figures import worst_rows
+from molscatter.output.progress import printable
+from molscatter.reports.drawings import charged_formula
+from molscatter.reports.figures import MAX_NAME, worst_rows
 
 MAX_POINTS = 100_000
-MAX_BYTES = 6_000_000  # a third more in base64
-MAX_DRAWN_ATOMS = 255
-MAX_TEXT = 40  # bytes of a name, or of a formula
+MAX_BYTES = 6_300_000  # a third more in base64, which leaves 1.6 of the page's 10 MB for the rest
+MAX_DRAWN_ATOMS = 255  # a count is one byte
+TEXT_BYTES = 4_000_000  # for all the names and formulas, before compression
 ALWAYS_SHOWN = 2000  # the worst
 _TILT = Rotation.from_euler("xy", [22, 14], degrees=True).as_matrix()
 
@@ -33,24 +35,25 @@ def packed_points(
 
     Where there is no room for everything, hydrogens go first, then a random choice of the
     structures. Beyond `MAX_POINTS`, a random choice of the molecules is shown.
+
+    Args:
+        evaluation: The predictions.
+        molecules: Gives the molecules with some ids, in their order.
     """
     priority = np.random.default_rng(0).random(len(evaluation.ids))
     priority[worst_rows(evaluation, ALWAYS_SHOWN)] = -1
     rows = np.sort(np.argsort(priority)[:MAX_POINTS])
+    longest = min(TEXT_BYTES // len(rows), MAX_NAME)
     labels, shapes = [], []
     for molecule in molecules(evaluation.ids[rows]):
-        labels.append([_cut(molecule.name), _cut(molecule.formula)])
+        labels.append([_cut(molecule.name, longest), _cut(charged_formula(molecule), longest)])
         shapes.append(_shape(molecule))
-    # As differences, since single precision would blur a total energy by more than its error.
-    origin = float(np.median(evaluation.reference))
-    columns = (
-        evaluation.reference - origin,
-        evaluation.errors,
-        evaluation.baseline - evaluation.reference,
-    )
+    # Single precision suits the errors. It would blur a total energy by more than its error.
+    errors = evaluation.errors, evaluation.baseline - evaluation.reference, evaluation.half_width
     parts = {
         "labels": gzip.compress(json.dumps(labels, ensure_ascii=False).encode(), 6, mtime=0),
-        "values": np.array([column[rows] for column in columns], "<f4").tobytes(),
+        "reference": evaluation.reference[rows].astype("<f8").tobytes(),
+        "errors": np.array([column[rows] for column in errors], "<f4").tobytes(),
     }
     room = (MAX_BYTES - sum(map(len, parts.values())) - 2 * len(rows)) // 4  # atoms
     if sum(len(atoms) for _, atoms in shapes) > room:
@@ -74,15 +77,17 @@ def packed_points(
     encoded = {name: base64.b64encode(part).decode() for name, part in parts.items()}
     return encoded | {
         "shown": len(rows),
-        "origin": origin,
         "elements": elements,
         "stretch": STRETCH,
     }
 
 
-def _cut(text: str) -> str:
+def _cut(text: str, size: int) -> str:
+    """To about `size` bytes."""
+    if not text.isprintable():
+        text = printable(text)
     encoded = text.encode()
-    return text if len(encoded) <= MAX_TEXT else encoded[:MAX_TEXT].decode(errors="ignore") + "…"
+    return text if len(encoded) <= size else encoded[:size].decode(errors="ignore") + "…"
 
 
 def _shape(molecule: Molecule) -> tuple[int, NDArray[np.int8]]:
@@ -95,5 +100,6 @@ def _shape(molecule: Molecule) -> tuple[int, NDArray[np.int8]]:
     turned = centred @ principal_axes(centred) @ _TILT
     reach = int(np.abs(turned).max()) + 1
     atoms = np.empty((len(turned), 4), np.int8)
-    atoms[:, 0], atoms[:, 1:] = molecule.numbers, np.rint(turned * (127 / reach))
+    atoms[:, 0] = molecule.numbers
+    atoms[:, 1:] = np.rint(turned * (127 / reach))
     return (reach, atoms) if reach < 256 else (0, atoms[:0])

@@ -8,37 +8,86 @@ from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from molscatter.models.densities.model import OPERATOR
 from molscatter.output.progress import printable
+from molscatter.output.tables import FORMULA_STARTS
 from molscatter.reports.figures import Figures
+from molscatter.reports.records import DensitySlice
+
+SCRIPTS = ("plots.js", "saving.js", "exploring.js", "molecules.js", "report.js")
+PLOTTED = ("target", "held_out", "comparison", "runs")  # the figures that the scripts read
+# Where a run's own word for its unit does not stand alone.
+UNIT_NAMES = {"": "unit not stated", "of the electrons": "share of the electrons"}
 
 
 def html(
     figures: Figures,
+    *,
     points: dict[str, Any] | None,
     drawings: Sequence[str | None],
-    pictures: dict[str, Any],
+    density: DensitySlice | None,
 ) -> str:
+    """The page.
+
+    Args:
+        figures: The report's JSON.
+        points: From `packed_points`, if the run has an evaluation.
+        drawings: For each of the worst molecules, from `drawing`.
+        density: Where the store has one.
+    """
     folder = files(__package__) / "page"
-    script = "\n".join((folder / name).read_text("utf-8") for name in ("plots.js", "report.js"))
-    return (
-        _environment(autoescape=True)
-        .get_template("report.html")
-        .render(
-            figures,
-            data={"figures": figures | {"failures": None}, "points": points},
-            drawings=drawings,
-            pictures=pictures,
-            style=(folder / "report.css").read_text("utf-8"),
-            script=script,
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        )
+    script = "\n".join((folder / name).read_text("utf-8") for name in SCRIPTS)
+    words = _words(figures)
+    data = {
+        "figures": {name: figures[name] for name in PLOTTED},
+        "words": words,
+        "points": points,
+        "slice": _packed_slice(density) if density else None,
+        "formulaStarts": FORMULA_STARTS,
+    }
+    template = _environment(autoescape=True).get_template("report.html")
+    return template.render(
+        figures,
+        words=words,
+        data=data,
+        drawings=drawings,
+        density=density,
+        style=(folder / "report.css").read_text("utf-8"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
 def markdown(figures: Figures) -> str:
-    return _environment(finalize=_markdown_text).get_template("summary.md").render(figures)
+    """The summary of the report's JSON."""
+    template = _environment(finalize=_markdown_text).get_template("summary.md")
+    return template.render(figures, words=_words(figures))
+
+
+def _words(figures: Figures) -> dict[str, str]:
+    """Phrases that the page, its plots and the summary share."""
+    run = figures["run"]
+    baseline = "composition and base" if run["delta"] else "composition alone"
+    unit: str = figures["unit"]
+    changes = [f"{count:,} {kind}" for kind, count in figures["label_changes"].items() if count]
+    return {
+        "unit": UNIT_NAMES.get(unit, unit),
+        "baseline": "free atoms" if run["model"] == OPERATOR else baseline,
+        "changes": ", ".join(changes),
+    }
+
+
+def _packed_slice(density: DensitySlice) -> dict[str, Any]:
+    planes = np.stack(list(density.planes.values())).astype("<f4")
+    return {
+        "kinds": list(density.planes),
+        "shape": planes.shape[1:],
+        "spacing": density.spacing,
+        "values": base64.b64encode(planes.tobytes()).decode(),
+    }
 
 
 def _environment(**options: Any) -> Environment:
@@ -49,7 +98,9 @@ def _environment(**options: Any) -> Environment:
         lstrip_blocks=True,
         **options,
     )
+    environment.policies["json.dumps_kwargs"] = {"sort_keys": False}  # shares keep their order
     environment.filters |= {"figure": _figure, "count": "{:,}".format, "percent": "{:.0%}".format}
+    environment.filters["molecules"] = lambda n: "1 molecule" if n == 1 else f"{n:,} molecules"
     environment.filters["moment"] = lambda time: time[:16].replace("T", " ")
     return environment
 

@@ -12,6 +12,7 @@ from molscatter.molecules.property_name import PropertyName
 from molscatter.molecules.quantity import ATOMIZATION_ENERGY
 from molscatter.steps.bases import label_base, resolve_base
 from molscatter.steps.densities import is_density
+from molscatter.steps.label_changes import label_changes
 from molscatter.steps.runs import RunRecord, TrainingRequest, evaluation_of
 from molscatter.steps.train import check_training, train
 from molscatter.storage.records import Run
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 USUAL = ("readout", "readout:sparse", "kymatio-qm7:sparse", "fourier:sparse", "coulomb")
+SPLITS_SEARCHED = 5  # each costs a read of its runs, and only `undo` brings old labels back
 
 Curve = list[tuple[int, float]]
 
@@ -43,6 +45,15 @@ class Candidate:
     def curves(self) -> dict[str, Curve]:
         """The MAE on the first fold, by what it is plotted against."""
         return {"training molecules": self.learning_curve, "terms": self.terms_curve}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What the report shows of earlier comparisons."""
+
+    candidates: list[Candidate]
+    outdated: str | None = None
+    """If there are none because the labels have changed, the time of the last comparison."""
 
 
 def compare(
@@ -70,18 +81,29 @@ def compare(
     return _candidates([result.stored() for result in results])
 
 
-def latest_comparison(runs: Sequence[Run]) -> list[Candidate]:
-    """Of the last split that several of these runs share, if there is one."""
+def latest_comparison(store: Store, runs: Sequence[Run]) -> Comparison:
+    """Of the last split that several candidates share, and whose labels the store still has.
+
+    Args:
+        store: Its labels decide what is out of date.
+        runs: Those of one target, oldest first.
+    """
     by_split: dict[str, list[Run]] = {}
+    names: dict[str, set[str]] = {}
     for run in runs:
-        split = RunRecord.of(run).split
-        if split:
-            by_split[split] = [*by_split.pop(split, []), run]  # the latest comes last
-    for same in reversed(by_split.values()):
-        candidates = _candidates(same)
+        record = RunRecord.of(run)
+        if record.split:
+            by_split[record.split] = [*by_split.pop(record.split, []), run]  # the latest comes last
+            names.setdefault(record.split, set()).add(_name(record))
+    shared = [same for split, same in by_split.items() if len(names[split]) > 1]
+    for same in reversed(shared[-SPLITS_SEARCHED:]):
+        valid = [run for run in same if not label_changes(store, run)]
+        candidates = _candidates(valid) if valid else []
         if len(candidates) > 1:
-            return candidates
-    return []
+            return Comparison(candidates)
+    if shared and label_changes(store, shared[-1][-1]):
+        return Comparison([], outdated=shared[-1][-1].time)
+    return Comparison([])
 
 
 def picture(candidates: Sequence[Candidate]) -> "Figure":

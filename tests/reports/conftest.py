@@ -17,18 +17,22 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Opens a file offline. The test fails if the page logs, throws, alerts or fetches anything."""
-    context = browser.new_context(offline=True, viewport={"width": 1280, "height": 900})
-    context.set_default_timeout(120_000)
-    page, events = context.new_page(), []
-    for event in ("console", "pageerror"):
-        page.on(event, lambda message: events.append(str(message)))
-    page.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda sent: sent.is_navigation_request() or events.append(sent.url))
+    contexts, events = [], []
 
-    def run(path):
+    def run(path, width=1280, **options):
+        viewport = {"width": width, "height": 900}
+        contexts.append(browser.new_context(offline=True, viewport=viewport, **options))
+        contexts[-1].set_default_timeout(120_000)
+        page = contexts[-1].new_page()
+        for event in ("console", "pageerror"):
+            page.on(event, lambda message: events.append(str(message)))
+        page.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda sent: sent.is_navigation_request() or events.append(sent.url))
         page.goto(path.as_uri())
+        page.locator(".plot:not(:has(svg))").first.wait_for(state="detached")
         return page
 
     yield run
-    context.close()
+    for context in contexts:
+        context.close()
     assert events == []

@@ -1,121 +1,167 @@
+"""What the report says, and of which run."""
+
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from ase.collections import g2
+from typer.testing import CliRunner
 
-from molscatter.chem.dft import Method
+from molscatter.cli import app
 from molscatter.errors import MolscatterError
 from molscatter.models.validation.evaluation import Evaluation
-from molscatter.molecules.molecule import Molecule
-from molscatter.molecules.quantity import Quantity
-from molscatter.reports import points, render
+from molscatter.molecules.molecule import MMFF94, Molecule
 from molscatter.reports.figures import Contents, held_out_figures
+from molscatter.steps import train_property
+from molscatter.steps.compare import compare
+from molscatter.steps.label_changes import label_changes
 from molscatter.steps.report import build_report, report
-from molscatter.steps.runs import evaluation_of
 from molscatter.steps.train import train
-from molscatter.storage.records import Failure, Provenance
 from molscatter.storage.store import Store
+from tests.reports.samples import ENERGY, QUANTITIES, molecules
+from tests.samples import dataset
 
-HOSTILE = '</script><script>alert(1)</script><img src=x onerror="alert(2)">'
-PLOTS = "parity residuals distribution by-size by-element learning terms calibration trend"
+MOLECULES = molecules("<script>|")
+QUICK = {"model": "ridge", "folds": 2, "smiles": False}
+UNCHANGED = {"added": 0, "replaced": 0, "removed": 0}
 
 
-def molecules(name):
-    for index, atoms in enumerate(atoms for atoms in g2 if {1, 6} <= {*atoms.numbers} <= {1, 6, 8}):
-        if atoms.numbers.sum() % 2 == 0:
-            apart = atoms.get_all_distances()
-            values = {"atomization_energy": -50 * np.exp(-apart).sum(), "span": apart.max()}
-            yield Molecule(atoms.numbers, atoms.positions, name=f"{name}{index}", properties=values)
+def add(store, given, **options):
+    store.add(given, source="lab", quantities=QUANTITIES, **options)
+
+
+def corrected(molecule):
+    return replace(molecule, properties={ENERGY: molecule.properties[ENERGY] + 1})
 
 
 @pytest.fixture(scope="module")
-def store(tmp_path_factory):
+def compared(tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("report") / "store")
-    store.add(
-        molecules(HOSTILE),
-        source="<b>[lab](http://x.invalid)",
-        quantities={"atomization_energy": Quantity("kcal/mol", is_energy=True)},
-    )
-    failure = Failure(int(store.ids()[0]), "SCF <i>diverged</i> | badly")
-    store.add_failures(Provenance("pbe0/def2-svp", Method()), [failure])
-    train(store, "span", model="ridge", folds=0)
-    train(store, model="ridge", folds=2)
-    train(store, model="pls", folds=3)
+    add(store, MOLECULES[:-3])
+    compare(store, ["readout:ridge", "readout:pls"], folds=2)
     return store
 
 
-def hover_first_point(page):
-    page.locator("#residuals .marker").wait_for(state="attached")
-    page.locator("#residuals").scroll_into_view_if_needed()
-    box = page.locator("#residuals").bounding_box()
-    for x in np.linspace(0.2, 0.9, 12):
-        for y in np.linspace(0.1, 0.8, 8):
-            page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"])
-            if page.locator("#tip").is_visible():
-                return
-    pytest.fail("no point showed its molecule")
+@pytest.fixture
+def store(compared, tmp_path):
+    return Store(shutil.copytree(compared.path, tmp_path / "store"))
 
 
-def inked(page, selector):
-    script = "c => c.getContext('2d').getImageData(0, 0, c.width, c.height).data.some(v => v)"
-    return page.locator(selector).last.evaluate(script)
+def test_a_target_that_was_only_compared_has_no_current_model(store):
+    built = build_report(store)
+    assert "has no current model" in built.html and "has no current model" in built.markdown
+    train(store, **QUICK)
+    built = build_report(store)
+    assert "no current model" not in built.html + built.markdown
+    assert [run["current"] for run in built.figures["runs"]] == [True, False]
+    assert "labels have changed" not in built.html + built.markdown
 
 
-def test_the_page_draws_everything_and_keeps_names_as_text(store, visit):
-    page = visit(report(store))
-    hover_first_point(page)
-    for plot in PLOTS.split():
-        assert page.locator(f"#{plot} polyline").count(), plot
-    assert inked(page, "#parity canvas")
-    assert inked(page, "#tip canvas")
-    assert page.inner_text("#tip .name").startswith(HOSTILE[:30])
-    assert page.locator(".card .name").first.inner_text().startswith(HOSTILE)
-    assert (
-        page.locator(".card img").evaluate_all("all => all.map(i => i.naturalWidth)") == [240] * 12
-    )
-    assert "SCF <i>diverged</i>" in page.inner_text("#failures")
-    assert page.locator(".bars").count() == 3
-    page.set_viewport_size({"width": 380, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+def test_the_model_that_was_made_current_last_is_shown(store):
+    first = train(store, **QUICK).run
+    other = train(store, "span", **QUICK, promote=False).run  # as `compare` does
+    assert build_report(store).figures["run"]["key"] == first.key
+    train(store, "span", **QUICK)
+    assert build_report(store).figures["run"]["key"] == other.key
+    train(store, **QUICK)
+    assert build_report(store).figures["run"]["key"] == first.key
 
 
-def test_a_hovered_point_shows_its_own_values(store, visit):
-    page = visit(report(store))
-    hover_first_point(page)
-    shown = [float(text.replace("−", "-")) for text in page.locator("#tip dd").all_inner_texts()]
-    evaluation = evaluation_of(store.runs()[-1])
-    row = np.abs(evaluation.errors - shown[2]).argmin()
-    (molecule,) = store.molecules(evaluation.ids[[row]])
-    assert page.inner_text("#tip .formula") == molecule.formula
-    assert shown[:2] == pytest.approx(
-        [evaluation.reference[row], evaluation.predicted[row]], abs=0.06
-    )
+def test_a_comparison_on_other_labels_is_left_out(store):
+    assert len(build_report(store).figures["comparison"]) == 2
+    add(store, MOLECULES[-3:])
+    train(store, **QUICK)
+    built = build_report(store)
+    assert (built.figures["comparison"], built.figures["label_changes"]) == ([], UNCHANGED)
+    assert "Run <code>molscatter compare</code> again" in built.html
+    store.remove_molecules([molecule.id for molecule in MOLECULES[-3:]])
+    assert len(build_report(store).figures["comparison"]) == 2
 
 
-def test_json_and_markdown_hold_the_same_figures(store):
+@pytest.mark.parametrize("keeps_labels", [True, False], ids=["today's run", "0.1.0's run"])
+def test_changed_labels_are_counted(keeps_labels, tmp_path, monkeypatch):
+    if not keeps_labels:
+        monkeypatch.setattr(train_property, "label_arrays", lambda *_, **__: {})
+    store = Store(tmp_path / "store")
+    add(store, MOLECULES[:12])
+    train(store, **QUICK)
+    store.remove_values(name="span")
+    assert build_report(store).figures["label_changes"] == UNCHANGED
+
+    add(store, [corrected(MOLECULES[0])], replace=True)
+    store.remove_molecules([MOLECULES[1].id])
+    store.remove_values(name=ENERGY, ids=[MOLECULES[2].id])
+    add(store, MOLECULES[-3:])
+    built = build_report(store)
+    assert "3 added, 1 replaced, 2 removed" in built.html
+    assert "3 added, 1 replaced, 2 removed" in built.markdown
+    store.undo(2)
+    assert build_report(store).figures["label_changes"]["replaced"] == 0
+    store.remove_values(name=ENERGY)
+    assert build_report(store).figures["label_changes"] == UNCHANGED | {"removed": 12}
+
+
+def test_a_replaced_base_value_or_force_is_a_replaced_label(tmp_path):
+    def frame(molecule, base=0.0, force=1.0):
+        values = {ENERGY: molecule.properties[ENERGY], "cheap": molecule.properties["span"] + base}
+        forces = {"forces": force * (molecule.positions - molecule.positions.mean(axis=0))}
+        return replace(molecule, properties=values, forces=forces)
+
+    store = Store(tmp_path / "store")
+    quantities = {ENERGY: replace(QUANTITIES[ENERGY], forces="forces"), "cheap": QUANTITIES[ENERGY]}
+    store.add(map(frame, MOLECULES[:6]), source="lab", quantities=quantities)
+    runs = [
+        train(store, model="ridge", folds=0, smiles=False, delta=delta).run
+        for delta in (None, "cheap")
+    ]
+    changed = [frame(MOLECULES[0], base=1), frame(MOLECULES[1], base=1)]
+    changed.append(frame(MOLECULES[2], force=2))
+    store.add(changed, source="lab", quantities=quantities, replace=True)
+    assert [label_changes(store, run).replaced for run in runs] == [1, 2]
+
+
+def test_every_form_has_the_error_from_smiles_and_the_suspect_labels(tmp_path):
+    structures, energies = dataset(copies=2)
+    energies[np.argmin(energies)] = 0
+    given = [
+        Molecule(a.numbers, a.positions, name=f"<i>|{a.info['name']}", properties={ENERGY: energy})
+        for a, energy in zip(structures, energies, strict=True)
+    ]
+    given[::2] = [replace(molecule, geometry=MMFF94) for molecule in given[::2]]
+    store = Store(tmp_path / "store")
+    add(store, given)
+    record = train(store, model="ridge", folds=2).record
     path = report(store)
-    figures, summary = json.loads(path.with_suffix(".json").read_text()), path.with_suffix(".md")
-    assert [run["model"] for run in figures["runs"]] == ["ridge", "pls"]
-    assert figures["held_out"]["mae"] == store.runs()[-1].record["scores"]["mae"]
-    text = summary.read_text(encoding="utf-8")
-    assert f"**{figures['held_out']['mae']:.3g}" in text
-    assert r"SCF \<i\>diverged\</i\> \| badly" in text
-    assert "<script>" not in text
+    figures = json.loads(path.with_suffix(".json").read_text())
+    page, summary = (path.with_suffix(s).read_text(encoding="utf-8") for s in (".html", ".md"))
+
+    assert figures["held_out"]["mae"] == record.scores.mae
+    assert f"**{record.scores.mae:.3g}" in summary
+    assert f"from SMILES | {record.smiles_mae:.3g}" in summary
+    assert f"MAE from SMILES</span><b>{record.smiles_mae:.3g}" in page
+    (wrong,) = (molecule for molecule in given if molecule.properties[ENERGY] == 0)
+    assert [(label["id"], label["value"]) for label in figures["suspects"]] == [(wrong.id, 0)]
+    assert str(wrong.id) in page and rf"\<i\>\|{wrong.name[4:]} | {wrong.id} | 0" in summary
+    assert figures["held_out"]["n"] + sum(group["n"] for group in figures["untested"]) == len(given)
+    assert "Not tested: 1 molecule with a suspect label" in summary
 
 
-def test_a_run_without_a_test_says_so(store, visit, cli, tmp_path):
-    result = cli("report", "--store", store.path, "--target", "span", "--out", "span.html")
-    assert (result.returncode, result.stdout) == (0, "span.html\n")
+def test_a_run_without_a_test_says_so(store, tmp_path):
+    train(store, "span", model="ridge", folds=0, smiles=False)
+    out = tmp_path / "span.html"
+    arguments = ["report", "--store", str(store.path), "--target", "span", "--out", str(out)]
+    result = CliRunner().invoke(app, arguments)
+    assert (result.exit_code, result.stdout) == (0, f"{out}\n")
     assert "--folds 0" in result.stderr
-    assert "its error is unknown" in visit(tmp_path / "span.html").inner_text(".notice")
+    assert "its error is unknown" in out.read_text(encoding="utf-8")
 
 
 def test_what_cannot_be_reported_is_named(store, tmp_path):
     with pytest.raises(MolscatterError, match="unknown property 'spam'"):
         report(store, "spam")
-    untrained = Store(tmp_path / "store")
+    untrained = Store(tmp_path / "untrained")
     with pytest.raises(MolscatterError, match="no molecules"):
         report(untrained)
     untrained.add(molecules("m"))
@@ -130,9 +176,9 @@ def test_figures_by_hand():
     composition = Contents.of([water, water, methane])
     figures = held_out_figures(
         Evaluation(np.arange(3), *arrays, importance=shares),
-        composition,
-        [methane, water, water],
-        "kcal/mol",
+        contents=composition,
+        worst=[methane, water, water],
+        unit="kcal/mol",
     )
     assert figures["by_size"] == [
         {"atoms": 3, "n": 2, "mae": 1.25, "baseline_mae": 15},
@@ -147,24 +193,3 @@ def test_figures_by_hand():
     ]
     assert [row["error"] for row in figures["worst"]] == [4, -2, 0.5]
     assert (figures["within_chemical_accuracy"], figures["coverage"]) == (1 / 3, 2 / 3)
-
-
-def test_many_large_molecules_stay_under_10_mb(store, visit, tmp_path):
-    count, random = 110_000, np.random.default_rng(0)
-    reference = random.normal(-1000, 100, count)
-    predicted, baseline = reference + random.normal(size=(2, count)) * [[1], [20]]
-    evaluation = Evaluation(np.arange(count), reference, predicted, baseline, np.ones(count))
-    chain = Molecule(np.full(30, 6), np.arange(90) * 0.29)
-    packed = points.packed_points(
-        evaluation, lambda ids: (replace(chain, name=random.bytes(30).hex()) for _ in ids)
-    )
-    figures = build_report(store).figures
-    path = tmp_path / "large.html"
-    pictures = {
-        "density": {"image": "data:image/png;base64," + "A" * 400_000, "molecule": "", "source": ""}
-    }
-    path.write_text(render.html(figures, packed, [None] * 12, pictures), encoding="utf-8")
-    assert (packed["shown"], path.stat().st_size < 10e6) == (100_000, True)
-    page = visit(path)
-    hover_first_point(page)
-    assert page.inner_text("#tip .formula") == "C30"

@@ -1,32 +1,75 @@
 "use strict";
-// Axes and curves in SVG, and clouds of points on a canvas. Text is only ever set as text.
+// Draws a plot as one SVG, whose points and axes share their coordinates and so scale together.
+// Text is only ever set as text.
+//
+// A plot is {x, y, layers}. An axis is {label, values, log, whole, names}, and spans its values.
+// A layer is {colour, name} with some of:
+//   line: [[x, y], ...]       dots: [[x, y], ...]       bars: [[x, y], ...]
+//   cloud: {xs, ys, faint}    guide: (x, y) => [[x, y], ...], given the ends of the axes
 
-const MARGIN = { top: 8, right: 14, bottom: 40 };
+const SVG = "http://www.w3.org/2000/svg";
+// Lengths are in pixels, and were chosen by eye.
+const FONT = { size: 12, family: "Helvetica, Arial, sans-serif" };
+const LINE_HEIGHT = 15;
+const MAX_LINES = 3;
+const CLOUD_PATHS = 2000; // more elements than this make a page slow
+const CLOUD_DEPTH = 3; // further points on one spot add nothing that can be seen
+
+const ruler = document.createElement("canvas").getContext("2d");
+ruler.font = `${FONT.size}px ${FONT.family}`;
+const widthOf = (text) => ruler.measureText(printable(text)).width;
 
 function short(value, digits = 3) {
   return value.toLocaleString("en", { maximumSignificantDigits: digits }).replace("-", "−");
 }
 
+// On one line, with control characters spelled out: XML forbids them, and a terminal obeys them.
+function printable(text) {
+  return text.replace(/[\p{C}\u2028\u2029]/gu, (c) => `\\u${c.codePointAt(0).toString(16).padStart(4, "0")}`);
+}
+
 function add(parent, tag, attributes = {}, text = "") {
-  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  const node = document.createElementNS(SVG, tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.textContent = text;
+  node.textContent = printable(text);
   return parent.appendChild(node);
 }
 
-// An axis that spans `values`. A logarithmic one passes over those that are not positive.
-function axis({ label, values, log, names, whole }, room) {
+// Its middle gives way, since a label ends with its unit and a candidate with its base.
+function shortened(text, width) {
+  const letters = [...text];
+  for (let kept = Math.min(letters.length >> 1, 100); kept > 1 && widthOf(text) > width; kept--) {
+    text = `${letters.slice(0, kept).join("")}…${letters.slice(-kept).join("")}`;
+  }
+  return text;
+}
+
+function wrapped(text, width) {
+  const lines = [];
+  for (const word of text.split(/ (?![^(]*\)$)/)) { // the unit stays in one piece
+    const joined = `${lines.at(-1)} ${word}`;
+    if (lines.length === MAX_LINES || (lines.length && widthOf(joined) <= width)) lines[lines.length - 1] = joined;
+    else lines.push(word);
+  }
+  return lines.map((line) => shortened(line, width));
+}
+
+// With at most about `room` ticks. A logarithmic axis passes over values that are not positive.
+function scaleOf({ values, log, names, whole }, room) {
   const warp = log ? Math.log10 : (value) => value;
-  let low = Infinity, high = -Infinity;
-  for (const value of values) {
+  let low = Infinity;
+  let high = -Infinity;
+  for (const value of names ? [0, names.length - 1] : values) {
     if (value === null || !Number.isFinite(warp(value))) continue;
     low = Math.min(low, warp(value));
     high = Math.max(high, warp(value));
   }
   if (low > high) low = high = 0;
-  const padding = names ? 0.5 : Math.max((high - low) * 0.05, log ? 0.1 : 0) || 0.5;
+  const least = log ? 0.1 : Math.abs(high) * 1e-9; // values that differ by round-off have no scale
+  const padding = names ? 0.5 : Math.max((high - low) * 0.05, least, high > low || log ? 0 : 0.5);
   low -= padding;
   high += padding;
+  const ends = [low, high].map((end) => (log ? 10 ** end : end));
 
   let ticks = [];
   if (names) {
@@ -38,71 +81,149 @@ function axis({ label, values, log, names, whole }, room) {
       ticks.push(...leads.map((lead) => lead * 10 ** power));
     }
   } else {
-    const [from, to] = log ? [10 ** low, 10 ** high] : [low, high];
-    const least = Math.max((to - from) / room, whole ? 1 : 0);
-    const step = [1, 2, 5, 10].map((lead) => lead * 10 ** Math.floor(Math.log10(least))).find((s) => s >= least);
-    const first = Math.ceil(from / step);
-    ticks = Array.from({ length: room + 1 }, (_, index) => (first + index) * step);
+    const multiples = (step) => {
+      const first = Math.ceil(ends[0] / step);
+      return Array.from({ length: Math.floor(ends[1] / step) - first + 1 }, (_, index) => (first + index) * step);
+    };
+    const decade = 10 ** Math.floor(Math.log10(Math.max((ends[1] - ends[0]) / (room + 1), whole ? 1 : 0)));
+    const choices = [1, 2, 5, 10].map((lead) => multiples(lead * decade));
+    // The finest that fits; but one tick is no scale.
+    const fitting = choices.findIndex((each) => each.length <= room + 1);
+    ticks = choices[fitting]?.length > 1 ? choices[fitting] : (choices.findLast((each) => each.length > 1) ?? choices[0]);
   }
   const share = (value) => (warp(value) - low) / (high - low);
   ticks = ticks.filter((tick) => share(tick) >= 0 && share(tick) <= 1);
-  const texts = ticks.map((tick) => (names ? names[tick] : short(tick + 0, 10)));
-  return { label, ticks, texts, share, ends: [low, high].map((end) => (log ? 10 ** end : end)) };
+  const texts = ticks.map((tick) => (names ? names[tick] : short(tick || 0, 12))); // never −0
+  return { ticks, texts, share, ends };
 }
 
-// Draws the axes into `box`, and returns what draws within them.
-function frame(box, horizontal, vertical) {
-  const { clientWidth: width, clientHeight: height } = box;
-  const x = axis(horizontal, Math.max(3, Math.floor(width / 70)));
-  const y = axis(vertical, Math.floor(height / 34));
-  const left = 28 + 6.8 * Math.max(1, ...y.texts.map((text) => text.length));
-  const right = width - MARGIN.right, bottom = height - MARGIN.bottom, top = MARGIN.top;
-  const toX = (value) => left + x.share(value) * (right - left);
-  const toY = (value) => bottom - y.share(value) * (bottom - top);
-  const inside = (px, py) => px >= left - 1 && px <= right + 1 && py >= top - 1 && py <= bottom + 1;
+// Returns the height that it takes.
+function drawLegend(svg, layers, width, paint) {
+  const named = layers.filter((layer) => layer.name);
+  if (named.length < 2) return 6;
+  const legend = add(svg, "g", { class: "legend", "text-anchor": "start" });
+  let x = 2;
+  let y = 11;
+  for (const layer of named) {
+    const name = shortened(layer.name, width - 28);
+    if (x > 2 && x + 22 + widthOf(name) > width) [x, y] = [2, y + LINE_HEIGHT];
+    if (layer.line || layer.guide) add(legend, "path", { d: `M${x} ${y - 4}h17`, ...pen(layer, paint) });
+    else add(legend, "circle", { cx: x + 12, cy: y - 4, r: 3.5, fill: paint(layer.colour) });
+    add(legend, "text", { x: x + 21, y }, name);
+    x += 33 + widthOf(name);
+  }
+  return y + 10;
+}
 
-  box.replaceChildren();
-  const svg = add(box, "svg");
-  x.ticks.forEach((tick, index) => {
-    add(svg, "line", { class: "gridline", x1: toX(tick), x2: toX(tick), y1: top, y2: bottom });
-    add(svg, "text", { x: toX(tick), y: bottom + 16 }, x.texts[index]);
-  });
-  y.ticks.forEach((tick, index) => {
-    add(svg, "line", { class: "gridline", x1: left, x2: right, y1: toY(tick), y2: toY(tick) });
-    add(svg, "text", { class: "left", x: left - 6, y: toY(tick) + 4 }, y.texts[index]);
-  });
-  add(svg, "text", { x: (left + right) / 2, y: height - 6 }, x.label);
-  add(svg, "text", { transform: `translate(11 ${(top + bottom) / 2}) rotate(-90)` }, y.label);
-
-  const placed = (points) =>
-    points.map(([u, v, hint]) => [toX(u), toY(v), hint]).filter(([px, py]) => inside(px, py));
-  const line = (kind, points) =>
-    add(svg, "polyline", { class: kind, points: placed(points).map(([px, py]) => `${px},${py}`).join(" ") });
+function pen({ colour, guide, dashes }, paint) {
   return {
-    svg, toX, toY, line, xEnds: x.ends, yEnds: y.ends,
-    level: (kind, value) => line(`${kind} guide`, x.ends.map((end) => [end, value])),
-    dots(kind, points) {
-      for (const [cx, cy, hint] of placed(points)) {
-        add(add(svg, "circle", { class: kind, cx, cy, r: 4 }), "title", {}, hint);
-      }
-    },
-    cloud(colour, us, vs) {
-      const canvas = box.insertBefore(document.createElement("canvas"), svg);
-      const ratio = devicePixelRatio, radius = us.length > 20000 ? 1.1 : us.length > 1000 ? 1.7 : 3;
-      [canvas.width, canvas.height] = [width * ratio, height * ratio];
-      const pen = canvas.getContext("2d");
-      pen.scale(ratio, ratio);
-      pen.fillStyle = colour;
-      pen.globalAlpha = us.length > 1000 ? 0.45 : 0.75;
-      const layers = new Uint8Array(width * height); // a pixel is opaque after a few points
-      for (let i = 0; i < us.length; i++) {
-        const px = toX(us[i]), py = toY(vs[i]), pixel = Math.floor(py) * width + Math.floor(px);
-        if (!inside(px, py) || layers[pixel] > 1) continue;
-        layers[pixel]++;
-        pen.beginPath();
-        pen.arc(px, py, radius, 0, 2 * Math.PI);
-        pen.fill();
-      }
-    },
+    fill: "none",
+    stroke: paint(colour),
+    "stroke-width": guide ? 1.2 : 2,
+    "stroke-dasharray": dashes ?? (guide ? "5 4" : "none"),
   };
+}
+
+// Each point is a stroke with round ends and next to no length.
+function drawCloud(svg, { colour, cloud: { xs, ys, faint } }, { toX, toY, inside, width, height }, paint) {
+  const diameter = xs.length > 20000 ? 2.4 : xs.length > 1000 ? 3.4 : 6;
+  const group = add(svg, "g", {
+    class: `cloud ${colour}`,
+    fill: "none",
+    stroke: paint(colour),
+    "stroke-width": diameter,
+    "stroke-linecap": "round",
+    "stroke-opacity": (xs.length > 1000 ? 0.5 : 0.75) * (faint ? 0.45 : 1),
+  });
+  const cell = xs.length > 20000 ? 2 : 1;
+  const depths = new Uint8Array(width * height);
+  const strokes = [];
+  for (let i = 0; i < xs.length; i++) {
+    const x = toX(xs[i]);
+    const y = toY(ys[i]);
+    const spot = Math.floor(y / cell) * width + Math.floor(x / cell);
+    if (!inside(x, y) || (xs.length > CLOUD_PATHS && depths[spot] >= (faint ? 1 : CLOUD_DEPTH))) continue;
+    depths[spot]++;
+    strokes.push(`M${x.toFixed(2)} ${y.toFixed(2)}h.01`);
+  }
+  const size = Math.ceil(strokes.length / CLOUD_PATHS);
+  for (let start = 0; start < strokes.length; start += size) {
+    add(group, "path", { d: strokes.slice(start, start + size).join("") });
+  }
+}
+
+function drawLayer(svg, layer, frame, paint) {
+  const { toX, toY, inside } = frame;
+  const placed = (points) => points.map(([x, y]) => [toX(x), toY(y)]).filter(([x, y]) => inside(x, y));
+  const line = layer.guide?.(frame.xEnds, frame.yEnds) ?? layer.line;
+  if (layer.cloud) drawCloud(svg, layer, frame, paint);
+  if (line) add(svg, "polyline", { points: placed(line).join(" "), ...pen(layer, paint) });
+  for (const [cx, cy] of placed(layer.dots ?? [])) {
+    add(svg, "circle", { cx, cy, r: 4, fill: paint(layer.colour), stroke: paint("paper") });
+  }
+  for (const [end, y] of placed(layer.bars ?? [])) {
+    add(svg, "rect", { class: "bar", x: toX(0), y: y - 5, width: end - toX(0), height: 10, fill: paint(layer.colour) });
+  }
+}
+
+// Returns the SVG, and where values lie in it. `paint` gives the colour that has some name.
+function drawPlot(plot, { width, height, paint }) {
+  const svg = add(new DocumentFragment(), "svg", {
+    viewBox: `0 0 ${width} ${height}`,
+    fill: paint("ink"),
+    "font-family": FONT.family,
+    "font-size": FONT.size,
+    "text-anchor": "middle",
+  });
+  add(svg, "rect", { width, height, fill: paint("paper") });
+  const top = drawLegend(svg, plot.layers, width, paint);
+  const xLines = wrapped(plot.x.label, width - 24);
+  // Many names take turns on several rows.
+  const crowding = plot.x.names ? (plot.x.names.length * 20) / (width - 70) : 1;
+  const tickRows = Math.ceil(crowding);
+  const labelTop = height - 6 - LINE_HEIGHT * xLines.length;
+  const bottom = labelTop - 6 - FONT.size * tickRows;
+  const yLines = plot.y.label ? wrapped(plot.y.label, bottom - top + 24) : [];
+  const y = scaleOf(plot.y, Math.max(3, Math.floor((bottom - top) / 30)));
+  y.texts = y.texts.map((text) => shortened(text, width * 0.45));
+  const left = Math.ceil(12 + LINE_HEIGHT * yLines.length + Math.max(0, ...y.texts.map(widthOf)));
+  const widest = Math.max(0, ...scaleOf(plot.x, 8).texts.map(widthOf));
+  const right = width - Math.max(8, widest / 2);
+  const x = scaleOf(plot.x, Math.max(2, Math.floor((right - left) / Math.max(40, widest + 14))));
+
+  const frame = {
+    svg,
+    width,
+    height,
+    xEnds: x.ends,
+    yEnds: y.ends,
+    toX: (value) => left + x.share(value) * (right - left),
+    toY: (value) => bottom - y.share(value) * (bottom - top),
+    inside: (px, py) => px >= left - 1 && px <= right + 1 && py >= top - 1 && py <= bottom + 1,
+  };
+  const grid = add(svg, "g", { stroke: paint("rule") });
+  const xTicks = add(svg, "g", { class: "x-ticks" });
+  const yTicks = add(svg, "g", { class: "y-ticks", "text-anchor": "end" });
+  x.ticks.map(frame.toX).forEach((at, index) => {
+    add(grid, "line", { x1: at, x2: at, y1: top, y2: bottom });
+    add(xTicks, "text", { x: at, y: bottom + 16 + FONT.size * (index % tickRows) }, x.texts[index]);
+  });
+  y.ticks.map(frame.toY).forEach((at, index) => {
+    if (!plot.y.names) add(grid, "line", { x1: left, x2: right, y1: at, y2: at });
+    add(yTicks, "text", { x: left - 6, y: at + 4 }, y.texts[index]);
+  });
+  add(svg, "path", { d: `M${left} ${top}V${bottom}H${right}`, fill: "none", stroke: paint("muted") });
+
+  const xLabel = add(svg, "g", { class: "x-label" });
+  const half = Math.max(...xLines.map(widthOf)) / 2;
+  const middle = Math.min((left + right) / 2, width - half - 4);
+  xLines.forEach((line, index) => add(xLabel, "text", { x: middle, y: labelTop + 16 + LINE_HEIGHT * index }, line));
+  const centre = Math.max((top + bottom) / 2, top + Math.max(0, ...yLines.map(widthOf)) / 2 - 4);
+  const yLabel = add(svg, "g", { class: "y-label", transform: `translate(0 ${centre}) rotate(-90)` });
+  yLines.forEach((line, index) => add(yLabel, "text", { y: 12 + LINE_HEIGHT * index }, line));
+
+  // The first layer leads the legend, and lies on top. Guides lie above all.
+  const layers = [...plot.layers].reverse().sort((a, b) => Boolean(a.guide) - Boolean(b.guide));
+  for (const layer of layers) drawLayer(svg, layer, frame, paint);
+  return frame;
 }

@@ -104,7 +104,10 @@ def _migrated(old: dict[str, Any]) -> State:
             key: {"target": run["target"], "time": run["time"], "segment": run["segments"][0]}
             for key, run in old["runs"].items()
         },
-        "current": old["current"],
+        # In the order of the runs, since format 1 did not note when each was made current.
+        "current": {
+            run["target"]: key for key, run in old["runs"].items() if key in old["current"].values()
+        },
         "changes": [],
         "locations": [],
     }
