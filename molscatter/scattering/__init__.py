@@ -7,7 +7,9 @@ torch's thread count, floating-point modes and random generators as they found t
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from molscatter.scattering.haar import HaarScattering
 from molscatter.scattering.images import MorletScattering2D
+from molscatter.scattering.rototranslation import RotoTranslationScattering2D
 from molscatter.scattering.scattering1d import Scattering1D
 from molscatter.scattering.scattering2d import Scattering2D
 from molscatter.scattering.volumes import HarmonicScattering3D
@@ -17,8 +19,10 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AffineClassifier",
+    "HaarScattering",
     "HarmonicScattering3D",
     "MorletScattering2D",
+    "RotoTranslationScattering2D",
     "Scattering1D",
     "Scattering2D",
 ]
