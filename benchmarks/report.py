@@ -23,7 +23,6 @@ from molscatter.chem.readers import read_molecules
 from molscatter.models.validation.evaluation import Evaluation
 from molscatter.reports import render
 from molscatter.reports.figures import Contents, held_out_figures, worst_rows
-from molscatter.reports.points import packed_points
 
 SWEEP = """plot => {
   const box = plot.getBoundingClientRect(), start = performance.now();
@@ -52,8 +51,13 @@ def large_page(report: Path, files: list[Path]) -> str:
     figures["held_out"] = held_out_figures(
         evaluation, contents=Contents.of(molecules), worst=worst, unit=figures["unit"]
     )
-    points = packed_points(evaluation, lambda ids: (molecules[row] for row in ids))
-    page = render.html(figures, points=points, drawings=[None] * len(worst), density=None)
+    page = render.html(
+        figures,
+        evaluation=evaluation,
+        molecules=lambda ids: (molecules[row] for row in ids),
+        drawings=[None] * len(worst),
+        density=None,
+    )
     print(f"{count:,} molecules, written in {time.process_time() - start:.0f} s of CPU")
     return page
 

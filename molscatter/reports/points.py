@@ -21,15 +21,17 @@ from molscatter.reports.drawings import charged_formula
 from molscatter.reports.figures import MAX_NAME, worst_rows
 
 MAX_POINTS = 100_000
-MAX_BYTES = 6_300_000  # a third more in base64, which leaves 1.6 of the page's 10 MB for the rest
 MAX_DRAWN_ATOMS = 255  # a count is one byte
 TEXT_BYTES = 4_000_000  # for all the names and formulas, before compression
 ALWAYS_SHOWN = 2000  # the worst
 _TILT = Rotation.from_euler("xy", [22, 14], degrees=True).as_matrix()
 
+MoleculeReader = Callable[[NDArray[np.int64]], Iterable[Molecule]]
+"""Gives the molecules with some ids, in their order."""
+
 
 def packed_points(
-    evaluation: Evaluation, molecules: Callable[[NDArray[np.int64]], Iterable[Molecule]]
+    evaluation: Evaluation, molecules: MoleculeReader, *, size: int
 ) -> dict[str, Any]:
     """What the page's script unpacks.
 
@@ -38,7 +40,8 @@ def packed_points(
 
     Args:
         evaluation: The predictions.
-        molecules: Gives the molecules with some ids, in their order.
+        molecules: Reads its molecules.
+        size: The bytes that it may take in the page.
     """
     priority = np.random.default_rng(0).random(len(evaluation.ids))
     priority[worst_rows(evaluation, ALWAYS_SHOWN)] = -1
@@ -55,7 +58,8 @@ def packed_points(
         "reference": evaluation.reference[rows].astype("<f8").tobytes(),
         "errors": np.array([column[rows] for column in errors], "<f4").tobytes(),
     }
-    room = (MAX_BYTES - sum(map(len, parts.values())) - 2 * len(rows)) // 4  # atoms
+    unencoded = size * 3 // 4  # base64 takes four bytes for three
+    room = (unencoded - sum(map(len, parts.values())) - 2 * len(rows)) // 4  # atoms
     if sum(len(atoms) for _, atoms in shapes) > room:
         shapes = [(reach, atoms[atoms[:, 0] > 1]) for reach, atoms in shapes]
     counts = np.array([len(atoms) for _, atoms in shapes])
@@ -76,7 +80,6 @@ def packed_points(
     }
     encoded = {name: base64.b64encode(part).decode() for name, part in parts.items()}
     return encoded | {
-        "shown": len(rows),
         "elements": elements,
         "stretch": STRETCH,
     }

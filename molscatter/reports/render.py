@@ -5,6 +5,7 @@ import hashlib
 import math
 import re
 from collections.abc import Sequence
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -12,11 +13,14 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from molscatter.models.densities.model import OPERATOR
+from molscatter.models.validation.evaluation import Evaluation
 from molscatter.output.progress import printable
 from molscatter.output.tables import FORMULA_STARTS
 from molscatter.reports.figures import Figures
+from molscatter.reports.points import MAX_POINTS, MoleculeReader, packed_points
 from molscatter.reports.records import DensitySlice
 
+MAX_BYTES = 9_900_000  # of a page; the rest of 10 MB is for the table of elements
 SCRIPTS = ("plots.js", "saving.js", "exploring.js", "molecules.js", "report.js")
 PLOTTED = ("target", "held_out", "comparison", "runs")  # the figures that the scripts read
 # Where a run's own word for its unit does not stand alone.
@@ -26,7 +30,8 @@ UNIT_NAMES = {"": "unit not stated", "of the electrons": "share of the electrons
 def html(
     figures: Figures,
     *,
-    points: dict[str, Any] | None,
+    evaluation: Evaluation | None,
+    molecules: MoleculeReader,
     drawings: Sequence[str | None],
     density: DensitySlice | None,
 ) -> str:
@@ -34,31 +39,37 @@ def html(
 
     Args:
         figures: The report's JSON.
-        points: From `packed_points`, if the run has an evaluation.
+        evaluation: The run's, if it has one.
+        molecules: Reads the molecules that it tested.
         drawings: For each of the worst molecules, from `drawing`.
         density: Where the store has one.
     """
     folder = files(__package__) / "page"
     script = "\n".join((folder / name).read_text("utf-8") for name in SCRIPTS)
     words = _words(figures)
-    data = {
+    data: dict[str, Any] = {
         "figures": {name: figures[name] for name in PLOTTED},
         "words": words,
-        "points": points,
+        "points": None,
         "slice": _packed_slice(density) if density else None,
         "formulaStarts": FORMULA_STARTS,
     }
     template = _environment(autoescape=True).get_template("report.html")
-    return template.render(
+    page = partial(
+        template.render,
         figures,
         words=words,
-        data=data,
+        max_points=MAX_POINTS,
         drawings=drawings,
         density=density,
         style=(folder / "report.css").read_text("utf-8"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+    if evaluation is not None:
+        size = MAX_BYTES - len(page(data=data).encode())
+        data["points"] = packed_points(evaluation, molecules, size=size)
+    return page(data=data)
 
 
 def markdown(figures: Figures) -> str:

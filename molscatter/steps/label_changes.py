@@ -101,10 +101,15 @@ def _changes_by_history(store: Store, run: Run, labelled: Ids) -> LabelChanges:
         for changed in store.changed_records(change.number)
         if changed.what == record.request.delta or _is_part(changed.what, target)
     ]
-    # These runs leave some labelled molecules out, and do not say which.
-    is_partial = "requested_ids" in run.arrays or record.request.delta or record.is_operator
+    added = np.setdiff1d(labelled, ids)
+    if record.request.delta:  # it left out the molecules without a base value
+        added = np.intersect1d(added, labelled_ids(store, record.request.delta))
+    if (
+        "requested_ids" in run.arrays or record.is_operator
+    ):  # it left some out, without saying which
+        added = added[:0]
     return LabelChanges(
-        added=0 if is_partial else len(np.setdiff1d(labelled, ids)),
+        added=len(added),
         replaced=int(np.isin(np.intersect1d(ids, labelled), touched).sum()),
         removed=len(np.setdiff1d(ids, labelled)),
     )

@@ -15,7 +15,6 @@ from molscatter.output.files import replacing
 from molscatter.reports import render
 from molscatter.reports.drawings import drawing
 from molscatter.reports.figures import MAX_NAME, Contents, Figures, held_out_figures, worst_rows
-from molscatter.reports.points import packed_points
 from molscatter.reports.records import DataSet, FailureGroup, RunSummary, SourceSummary, Untested
 from molscatter.steps.compare import latest_comparison
 from molscatter.steps.densities import is_density
@@ -89,15 +88,14 @@ def build_report(store: Store, target: str | None = None) -> Report:
     failures = _failures(store)
     comparison = latest_comparison(store, history)
 
-    held_out, points = None, None
+    held_out = None
     worst: list[Molecule] = []
     evaluation = evaluation_of(run)
+    molecules = store.including_removed().molecules  # some may have been removed since
     if evaluation is not None:
-        molecules = store.including_removed().molecules  # some may have been removed since
         worst = list(molecules(evaluation.ids[worst_rows(evaluation)]))
         contents = Contents.of(molecules(evaluation.ids))
         held_out = held_out_figures(evaluation, contents=contents, worst=worst, unit=record.unit)
-        points = packed_points(evaluation, molecules)
     figures = _as_json(
         target=_short_name(store, run.target),
         unit=record.unit,
@@ -114,7 +112,8 @@ def build_report(store: Store, target: str | None = None) -> Report:
     )
     page = render.html(
         figures,
-        points=points,
+        evaluation=evaluation,
+        molecules=molecules,
         drawings=[drawing(molecule) for molecule in worst],
         density=density_slice(store, tuple(source.name for source in sources)),
     )

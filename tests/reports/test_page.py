@@ -1,5 +1,6 @@
 """The page in Chromium: on screen, on paper, by mouse, finger and keyboard."""
 
+import base64
 import csv
 import io
 import re
@@ -17,7 +18,7 @@ from molscatter.chem.dft import Method
 from molscatter.models.validation.evaluation import Evaluation
 from molscatter.molecules.molecule import Molecule
 from molscatter.output.tables import csv_text
-from molscatter.reports import points, render
+from molscatter.reports import render
 from molscatter.reports.records import DensitySlice
 from molscatter.steps.compare import compare
 from molscatter.steps.report import build_report, report
@@ -273,18 +274,22 @@ def test_many_large_molecules_stay_under_10_mb(store, visit, tmp_path):
     predicted, baseline = reference + random.normal(size=(2, count)) * [[1], [20]]
     evaluation = Evaluation(np.arange(count), reference, predicted, baseline, np.ones(count))
     chain = Molecule(np.full(30, 6), np.arange(90) * 0.29)
-    packed = points.packed_points(
-        evaluation, lambda ids: (replace(chain, name=random.bytes(30).hex()) for _ in ids)
-    )
     planes = {kind: random.random((200, 125), np.float32) for kind in "abc"}
     image = "data:image/svg+xml;base64," + "A" * 400_000
     density = DensitySlice(molecule="", source="", image=image, spacing=0.05, planes=planes)
     figures = build_report(store, ENERGY).figures
     path = tmp_path / "large.html"
-    html = render.html(figures, points=packed, drawings=[None] * 12, density=density)
+    html = render.html(
+        figures,
+        evaluation=evaluation,
+        molecules=lambda ids: (replace(chain, name=random.bytes(30).hex()) for _ in ids),
+        drawings=[None] * 12,
+        density=density,
+    )
     path.write_text(html, encoding="utf-8")
-    assert (packed["shown"], path.stat().st_size < 10e6) == (100_000, True)
+    assert 9.8e6 < path.stat().st_size < 10e6
     page = visit(path)
+    assert page.evaluate("points.counts.length") == len(base64.b64encode(bytes(100_000)))
     page.focus("#residuals")
     page.keyboard.press("End")
     assert page.inner_text("#tip .formula") == "C30"
