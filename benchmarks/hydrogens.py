@@ -23,7 +23,9 @@ def main() -> None:
                 atoms = molecule.to_atoms()[molecule.numbers > 1]
                 print(f"{len(atoms)}\n", file=file)
                 file.writelines(f"{atom.symbol} {atom.x} {atom.y} {atom.z}\n" for atom in atoms)
-        for molecule, record in zip(molecules, read_records([path]), strict=True):
+        for molecule, record in zip(
+            molecules, read_records([path], add_hydrogens=True), strict=True
+        ):
             if record.molecule is None:
                 outcomes["refused"] += 1
             elif len(set(graph_keys([molecule, record.molecule]))) == 1:

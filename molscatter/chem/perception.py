@@ -13,6 +13,7 @@ from molscatter.molecules.molecule import Molecule, is_built
 # RDKit tries every combination of the atoms' valences. Unlike a time-out, a count of them ends the
 # same way on every machine.
 MAX_ITERATIONS = 2000
+_NITRO = Chem.MolFromSmarts("[#7D3](~[#8D1])(~[#8D1])~[!D1]")
 
 
 def smiles_of(molecule: Molecule) -> str | None:
@@ -45,6 +46,7 @@ def _perceived(molecule: Molecule) -> Chem.Mol | None:
     skeleton.AddConformer(conformer)
 
     unpaired = max(molecule.multiplicity - 1, (int(np.sum(molecule.numbers)) - molecule.charge) % 2)
+    nitro_groups = [] if unpaired else _mask_nitro_groups(skeleton)
     graph = Chem.RWMol(skeleton)
     try:
         rdDetermineBonds.DetermineBondOrders(
@@ -59,6 +61,7 @@ def _perceived(molecule: Molecule) -> Chem.Mol | None:
         for atom in graph.GetAtoms():
             if atom.GetAtomicNum() == 7 and atom.GetDegree() == 4:
                 atom.SetFormalCharge(1)
+    _restore_nitro_groups(graph, nitro_groups)
     if len(molecule.numbers) == 1:
         graph.GetAtomWithIdx(0).SetFormalCharge(molecule.charge)
     if Chem.SanitizeMol(graph, catchErrors=True) != Chem.SANITIZE_NONE:
@@ -70,6 +73,31 @@ def _perceived(molecule: Molecule) -> Chem.Mol | None:
             atom.SetNumRadicalElectrons(0)
             atom.SetFormalCharge(-1)
     return graph.GetMol() if Chem.GetFormalCharge(graph) == molecule.charge else None
+
+
+def _mask_nitro_groups(skeleton: Chem.RWMol) -> list[tuple[int, int, int]]:
+    """Turns each NO₂ into F and an F₂ apart, since RDKit fails on many conjugated nitro groups.
+
+    Returns the indices of each group's N, O and O.
+    """
+    groups = [match[:3] for match in skeleton.GetSubstructMatches(_NITRO)]
+    for nitrogen, first, second in groups:
+        skeleton.RemoveBond(nitrogen, first)
+        skeleton.RemoveBond(nitrogen, second)
+        skeleton.AddBond(first, second, Chem.BondType.SINGLE)
+        for index in (nitrogen, first, second):
+            skeleton.GetAtomWithIdx(index).SetAtomicNum(9)
+    return groups
+
+
+def _restore_nitro_groups(skeleton: Chem.RWMol, groups: list[tuple[int, int, int]]) -> None:
+    for nitrogen, first, second in groups:
+        skeleton.RemoveBond(first, second)
+        skeleton.AddBond(nitrogen, first, Chem.BondType.DOUBLE)
+        skeleton.AddBond(nitrogen, second, Chem.BondType.SINGLE)
+        for index, number, charge in ((nitrogen, 7, 1), (first, 8, 0), (second, 8, -1)):
+            skeleton.GetAtomWithIdx(index).SetAtomicNum(number)
+            skeleton.GetAtomWithIdx(index).SetFormalCharge(charge)
 
 
 def _pair_radicals(graph: Chem.RWMol, molecule: Molecule, unpaired: int) -> None:

@@ -1,3 +1,4 @@
+import gc
 from typing import Annotated
 
 import typer
@@ -35,10 +36,12 @@ def add(
     Exits with 3 if some records or values were refused, and with 1 if all were.
     """
     from molscatter.chem.readers import Units
-    from molscatter.output.progress import printable
+    from molscatter.output.progress import counted, printable
     from molscatter.steps.add import add
     from molscatter.storage.store import Store
 
+    # Reading makes millions of small objects, which the collector would scan again and again.
+    gc.set_threshold(200_000)
     units = Units.declared(energy_unit or (), length_unit, keys or ())
     result = add(
         Store(store),
@@ -53,12 +56,12 @@ def add(
     others = {
         "already stored": added.known,
         "values replaced": added.replaced,
+        "left out as removed": added.removed,
         "skipped": result.rejected,
         "values in conflict": len(added.conflicts),
     }
-    noun = "molecule" if added.molecules == 1 else "molecules"
     print(
-        f"added {added.molecules} {noun}",
+        f"added {counted(added.molecules, 'molecule')}",
         *(f"{count} {what}" for what, count in others.items() if count),
         sep=", ",
     )

@@ -6,18 +6,19 @@ and distorted geometries, and so decide nothing about a small ion or a molecule 
 """
 
 from enum import Enum
+from functools import lru_cache
 
 import numpy as np
 
 from molscatter.molecules.bonds import BONDING_RADII, relative_lengths
-from molscatter.molecules.geometry import close_pairs
+from molscatter.molecules.geometry import LAST_ELEMENT, close_pairs
 from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.quantity import ATOMIZATION_ENERGY
 
 # The most that one atom adds to the binding, in kcal/mol: round numbers above its share in H2,
 # graphite, N2, CO and SiF4. No solid binds its atoms by more than tungsten's 205.
-_MOST_PER_ATOM = np.full(119, 200.0)
-_MOST_PER_ATOM[[1, 6, 7, 8, 9]] = 70, 180, 120, 120, 110
+_MOST = {1: 70.0, 6: 180.0, 7: 120.0, 8: 120.0, 9: 110.0}
+_MOST_PER_ATOM = [_MOST.get(number, 200.0) for number in range(LAST_ELEMENT + 1)]
 MARGIN = 1.5
 LEAST_PER_BOND = 15.0  # above any bond in eV (CO has 11), and a quarter of a weak one in kcal/mol
 WEAK_BOND = 60.0
@@ -36,7 +37,7 @@ class Size(Enum):
 
 def judge_size(molecule: Molecule, value: float) -> Size:
     """What `value`, said to be the molecule's atomization energy in kcal/mol, looks like."""
-    most = float(_MOST_PER_ATOM[molecule.numbers].sum())
+    most = sum([_MOST_PER_ATOM[number] for number in molecule.numbers.tolist()])
     # A failed job leaves 0, which says nothing about the unit.
     if value == 0 or 0.3 * most < -value < MARGIN * most:
         return Size.PLAUSIBLE
@@ -67,6 +68,7 @@ def judge_size(molecule: Molecule, value: float) -> Size:
     return Size.REVERSED if is_bound and value > 0 else Size.PLAUSIBLE
 
 
+@lru_cache(maxsize=1024)
 def is_atomization_energy(name: str) -> bool:
     """Whether a column's name says that it is an atomization energy in kcal/mol."""
     return name.lower() == ATOMIZATION_ENERGY

@@ -88,7 +88,10 @@ class Columns:
     ) -> tuple[dict[str, float], dict[str, NDArray[np.float64]]]:
         """A record's properties and forces, as they are stored."""
         properties = {name: value * self.factors[name] for name, value in values.items()}
-        forces = {name: vectors[column] * factor for column, (name, factor) in self.forces.items()}
+        forces = {}
+        for column, (name, factor) in self.forces.items():
+            with np.errstate(over="ignore"):  # the caller refuses what is not finite
+                forces[name] = vectors[column] * factor
         return properties, forces
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import struct
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -113,9 +114,10 @@ class Molecule:
     def id(self) -> int:
         """A 63-bit hash of the elements, geometry (to 1e-6 Å), charge and spin."""
         # Rounding to the 8 decimals of extended XYZ first lets an exported molecule keep its id.
-        lattice = np.rint(np.rint(self.positions.ravel() * 1e8) / 1e8 * 1e6)
-        content = np.concatenate([[self.charge, self.multiplicity], self.numbers, lattice])
-        digest = hashlib.blake2b(content.astype("<i8").tobytes(), digest_size=8).digest()
+        lattice = np.rint(np.rint(self.positions * 1e8) / 1e8 * 1e6).astype("<i8")
+        state = struct.pack("<qq", int(self.charge), int(self.multiplicity))
+        content = state + self.numbers.astype("<i8", copy=False).tobytes() + lattice.tobytes()
+        digest = hashlib.blake2b(content, digest_size=8).digest()
         return int.from_bytes(digest, "little") >> 1
 
     @property

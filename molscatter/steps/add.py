@@ -3,13 +3,10 @@
 The whole input is read and checked first. The store is locked only while it is written.
 """
 
-import pickle
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
-from typing import IO
 
 from molscatter.chem.dft.sampled import with_fitted_densities
 from molscatter.chem.readers import Record, Remarks, Units, read_records
@@ -20,13 +17,13 @@ from molscatter.errors import MolscatterError, unknown
 from molscatter.molecules.batches import batches_by_atoms
 from molscatter.molecules.bonds import graph_keys
 from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.spool import Spool
 from molscatter.molecules.tally import Tally
 from molscatter.output.progress import console, progress_bar, say
 from molscatter.storage.records import Added
 from molscatter.storage.store import Store
 
 BATCH_ATOMS = 50_000
-IN_MEMORY = 2**25  # bytes of checked molecules; more wait in a temporary file
 NAMED = 10  # of each kind of thing that there may be thousands of
 
 
@@ -86,13 +83,13 @@ def add(
     records = read_records(files, smiles, declared, add_hydrogens=add_hydrogens)
     molecules = _good_molecules(with_fitted_densities(records), reading)
     graphs: dict[int, int] = {}
-    with SpooledTemporaryFile(max_size=IN_MEMORY) as spool:
+    with Spool() as spool:
         for batch in batches_by_atoms(molecules, BATCH_ATOMS, size=lambda m: len(m.numbers)):
             graphs.update(zip([molecule.id for molecule in batch], graph_keys(batch), strict=True))
-            pickle.dump(batch, spool, protocol=pickle.HIGHEST_PROTOCOL)
+            spool.extend(batch)
         _finish(reading, declared, passed_over(paths))
         added = store.add(
-            _unspooled(spool),
+            spool,
             files=[*map(Path, paths), *files],  # the first names the source, so folders lead
             source=source,
             quantities=reading.tally.quantities,
@@ -125,14 +122,6 @@ def _good_molecules(records: Iterable[Record], reading: _Reading) -> Iterator[Mo
             if molecule.density:
                 reading.counts[DENSITY] += 1
             yield replicates.kept_apart(record, molecule)
-
-
-def _unspooled(spool: IO[bytes]) -> Iterator[Molecule]:
-    """The file has no name, and holds only what this process has just written."""
-    end = spool.tell()
-    spool.seek(0)
-    while spool.tell() < end:
-        yield from pickle.load(spool)
 
 
 def _finish(reading: _Reading, declared: Units, others: list[Path]) -> None:

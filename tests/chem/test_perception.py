@@ -16,6 +16,7 @@ from molscatter.molecules.molecule import AS_GIVEN, Molecule, is_built
     [
         *("C[C@H](N)C(=O)O", "C/C=C\\Cl", "c1ccc2[nH]ccc2c1", "C1C2CC1C2", "CC(=O)[O-]", "C"),
         *("C[N+](=O)[O-]", "[NH3+]CC(=O)[O-]", "C[CH2]", "CS(C)(=O)=O", "[Cl-]", "[H][H]"),
+        *("O=C1NC(=O)C(=C1)[N+](=O)[O-]", "[NH3+]CC#CC#CC(=O)[O-]", "[CH]=O", "[C]#N"),
     ],
 )
 def test_a_geometry_gives_back_its_smiles(smiles):

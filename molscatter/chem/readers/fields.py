@@ -85,12 +85,12 @@ def apply_fields(draft: Draft, name: str, declared: Units) -> Settled:
         )
     )
     draft.value_notes += columns.notes
-    with np.errstate(all="ignore"):
-        properties, forces = columns.convert(values, vectors)
-        given = draft.molecule
-        positions = given.positions
-        if columns.length and given.geometry == AS_GIVEN:
-            positions = positions * LENGTHS[columns.length]
+    given = draft.molecule
+    properties, forces = columns.convert(values, vectors)
+    positions = given.positions
+    if columns.length not in (None, "angstrom") and given.geometry == AS_GIVEN:
+        with np.errstate(over="ignore"):
+            positions = positions * LENGTHS[str(columns.length)]
     for key, column in forces.items():
         if not np.isfinite(column).all():
             draft.faults.append(f"a value of {key} is NaN or infinite")

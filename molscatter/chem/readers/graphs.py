@@ -74,6 +74,9 @@ def built(graph: Chem.Mol, source: str) -> Draft:
         molecule = embed(freed)
         notes.append("no geometry has the hands marked at its bridgeheads, so its rings chose them")
     notes.insert(0, f"hydrogens and a 3D geometry built from {source} ({molecule.geometry})")
+    centres = Chem.FindPotentialStereo(canonical or graph)
+    if any(centre.specified != Chem.StereoSpecified.Specified for centre in centres):
+        notes.append("its stereochemistry is not fully given; one isomer was built")
     if len(Chem.GetMolFrags(graph)) > 1:
         notes.append("a salt or mixture: its parts were set side by side, in no real arrangement")
     return Draft(molecule, notes=notes, has_all_atoms=True, is_built=True)

@@ -87,7 +87,9 @@ def check_structure(
         return molecule
     has_ch = (np.sort(numbers[bonds], axis=1) == (1, 6)).all(axis=1).any()
     is_bare = (draft.omits_hydrogens or add_hydrogens) and 1 not in numbers
-    if not has_ch and (6 in numbers or is_bare):
+    if 1 in numbers and (has_ch or _has_no_room_on_carbon(molecule, bonds)):
+        return molecule
+    if 6 in numbers or is_bare:
         from molscatter.chem.readers.hydrogens import completed  # SciPy is slow to import
 
         return completed(molecule, bonds, draft, add_hydrogens=add_hydrogens)
@@ -107,6 +109,17 @@ def check_electrons(molecule: Molecule, draft: Draft) -> None:
         )
     question = "is its charge right?" if molecule.charge else "is a charge missing?"
     draft.notes.append(f"read as a radical, with an odd number of electrons; {question}")
+
+
+def _has_no_room_on_carbon(molecule: Molecule, bonds: NDArray[np.intp]) -> bool:
+    """Whether each carbon has four bonds, or a short one that makes up for those it lacks."""
+    count = len(molecule.numbers)
+    degrees, shortest = np.bincount(bonds.ravel(), minlength=count), np.full(count, np.inf)
+    np.minimum.at(shortest, bonds.ravel(), lengths_of(molecule.positions, bonds).repeat(2))
+    is_full = (
+        (degrees > 3) | ((degrees == 3) & (shortest < 1.4)) | ((degrees == 2) & (shortest < 1.25))
+    )
+    return bool(is_full[molecule.numbers == 6].all())
 
 
 def _refuse_bohr(molecule: Molecule, bonds: NDArray[np.intp]) -> None:

@@ -92,11 +92,6 @@ class Record:
     volume: Volume | None = None
 
     @property
-    def units(self) -> dict[str, str]:
-        """Of the properties whose unit is known."""
-        return {name: known.unit for name, known in self.quantities.items() if known.unit}
-
-    @property
     def where(self) -> str:
         """The file and the place in it, for a message."""
         return ", ".join(filter(None, (self.file, self.position)))

@@ -115,5 +115,6 @@ def test_spin_and_units_in_a_table(read, one):
     assert (found.name, found.multiplicity) == ("O=O", 3)
     assert found.properties == pytest.approx({"label": 1, "energy": 46.121096})
     (record,) = read("a.csv", "smiles,gap (eV),bp\nO,7,100 °C\n")
-    assert (record.molecule.properties, record.units) == ({"gap (eV)": 7}, {"gap (eV)": "eV"})
+    assert record.molecule.properties == {"gap (eV)": 7}
+    assert record.quantities["gap (eV)"].unit == "eV"
     assert "bp" in record.value_notes[-1]

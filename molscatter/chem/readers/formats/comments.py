@@ -67,16 +67,19 @@ def parse_comment(text: str) -> Comment:
 def _key_values(text: str) -> Comment:
     comment = Comment()
     fields = comment.fields
-    for quoted_key, key, quoted, single, array, bare, unit in _PAIR.findall(text):
+    parts = _PAIR.split(text)  # what lies between the pairs, each followed by a pair's groups
+    stride = _PAIR.groups + 1
+    for start in range(1, len(parts), stride):
+        quoted_key, key, quoted, single, array, bare, unit = parts[start : start + _PAIR.groups]
         key = key or _unescaped(quoted_key)
-        value = _unescaped(quoted) if quoted else single or array or bare.rstrip(",;")
+        value = bare.rstrip(",;") if bare else single or array or _unescaped(quoted or "")
         if key.lower() in _FORMAT_KEYS:
             key = key.lower()
         elif unit or (value[-1:].isalpha() and not meaning_of(key)):
-            value = _take_unit(key, f"{value} {unit}".strip(), fields)
+            value = _take_unit(key, f"{value} {unit}" if unit else value, fields)
         if fields.setdefault(key, value) != value:
             comment.left_out.append(f"the second value of {key}")
-    rest = _PAIR.sub("", text).strip(" \t,;|")
+    rest = "".join(parts[::stride]).strip(" \t,;|")
     if "name" in fields or "properties" in fields:
         comment.name = _decoded(fields.pop("name", ""))
         if rest:

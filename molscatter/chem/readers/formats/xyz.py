@@ -160,11 +160,15 @@ def _read_at_once(frame: _Frame, count: int, layout: _Layout) -> Table | None:
         return None
     try:
         numbers = np.array([SYMBOLS[symbol] for symbol in words[:: layout.width]], np.int64)
-        words[:: layout.width] = ["0"] * count
-        values = np.array(words, float).reshape(count, layout.width)
+        del words[:: layout.width]
+        values = np.fromiter(map(float, words), float).reshape(count, layout.width - 1)
     except (KeyError, ValueError):
         return None
-    columns = {name: values[:, part] for name, part in layout.columns.items() if name != "species"}
+    columns = {
+        name: values[:, part.start - 1 : part.stop - 1]
+        for name, part in layout.columns.items()
+        if name != "species"
+    }
     return numbers, columns, False
 
 
