@@ -41,7 +41,7 @@ def add(
     from molscatter.storage.store import Store
 
     # Reading makes millions of small objects, which the collector would scan again and again.
-    gc.set_threshold(200_000)
+    gc.set_threshold(2_000_000)
     units = Units.declared(energy_unit or (), length_unit, keys or ())
     result = add(
         Store(store),

@@ -82,8 +82,9 @@ def _adjacency(numbers: NDArray[np.integer], positions: NDArray[np.float64]) -> 
 
 def _refined(numbers: NDArray[np.integer], is_bonded: NDArray[np.bool_]) -> NDArray[np.uint64]:
     """`atom_classes` for a stack of molecules of up to `FEW_ATOMS` atoms."""
-    # With so few atoms, floats count the walks exactly, and their products run in BLAS.
-    adjacency = outward = back = is_bonded.astype(float)
+    # Floats count the walks exactly, and their products run in BLAS. 7⁸ fits in a float32.
+    exact = np.float32 if is_bonded.sum(axis=2).max() <= 7 else np.float64
+    adjacency = outward = back = is_bonded.astype(exact)
     molecules, atoms, neighbours = np.nonzero(is_bonded)
     size = numbers.shape[1]
     ends = molecules * size + atoms, molecules * size + neighbours

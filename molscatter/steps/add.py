@@ -101,10 +101,11 @@ def add(
 
 
 def _good_molecules(records: Iterable[Record], reading: _Reading) -> Iterator[Molecule]:
-    replicates = Replicates()
-    with progress_bar("reading", None if console.is_terminal else 0) as advance:
+    replicates, is_shown = Replicates(), console.is_terminal
+    with progress_bar("reading", None if is_shown else 0) as advance:
         for record in records:
-            advance(1)
+            if is_shown:
+                advance(1)
             reading.declarations.update(record.declarations)
             molecule, error = record.molecule, record.error
             try:

@@ -1,7 +1,7 @@
 """From RDKit's molecules to ours: what is missing is built, and what is given is kept."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 import numpy as np
 from ase.data import covalent_radii
@@ -18,6 +18,17 @@ from molscatter.molecules.molecule import Molecule
 
 HYDROGENS_ADDED = "hydrogens added"
 """The geometry origin of heavy atoms as given, with hydrogens placed by a force field."""
+
+
+@contextmanager
+def rdkit_failures() -> Iterator[None]:
+    """Turns what RDKit raises on a senseless graph, in any of its functions, into our error."""
+    try:
+        with rdBase.BlockLogs():
+            yield
+    except (RuntimeError, Chem.MolSanitizeException) as error:
+        cause = " ".join(str(error).split())[:120]
+        raise MolscatterError(f"RDKit can make no sense of its atoms and bonds ({cause})") from None
 
 
 def parse_quietly(parse: Callable[[], Chem.Mol | None]) -> tuple[Chem.Mol | None, str]:
@@ -117,6 +128,7 @@ def from_mol2(text: str) -> Chem.Mol | None:
     return graph
 
 
+@rdkit_failures()
 def with_hydrogens(graph: Chem.Mol) -> Molecule:
     """The sanitized `graph` with its implicit hydrogens in place. Its own atoms do not move."""
     check_geometry(as_given(graph))

@@ -147,8 +147,9 @@ def _if_drawing(block: list[str], molecule: Molecule) -> Draft | None:
         return None
     from molscatter.chem.readers import graphs  # RDKit is slow to import
 
-    graph = graphs.from_mol2("\n".join(block) + "\n")
-    return graphs.from_drawing(graph) if graph and graphs.is_drawing(graph) else None
+    with graphs.rdkit_failures():
+        graph = graphs.from_mol2("\n".join(block) + "\n")
+        return graphs.from_drawing(graph) if graph and graphs.is_drawing(graph) else None
 
 
 def _formal_charge(sections: Sections) -> int | None:

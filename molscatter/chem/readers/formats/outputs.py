@@ -317,10 +317,10 @@ class _Follower:
 
     def _take_gradient(self, step: _Step, gradient: Any) -> None:
         if not step.has_gradient_axes:
-            cause = (
-                "the file does not print the axes that they refer to; add NoSymm or IOp(2/9=2000)"
+            step.left_out += (
+                "its forces, as the file does not print the axes that they refer to; "
+                "run Gaussian with NoSymm or IOp(2/9=2000)",
             )
-            step.left_out += (f"its forces, as {cause}",)
         elif self.is_excited:
             step.left_out += ("its forces, which are those of an excited state",)
         elif (

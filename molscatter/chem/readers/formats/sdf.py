@@ -52,6 +52,7 @@ def rdkit_entry(graph: Chem.Mol) -> Entry:
     return Entry("", name, partial(_parse_graph, Chem.Mol(graph)))
 
 
+@graphs.rdkit_failures()
 def _parse_graph(graph: Chem.Mol) -> Draft:
     fields = {key: graph.GetProp(key) for key in graph.GetPropNames()}
     if not graph.GetNumConformers():
@@ -81,6 +82,7 @@ def _sdf_blocks(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
             start, block, size, has_ended = number - 3, block[-4:], 0, False
 
 
+@graphs.rdkit_failures()
 def _parse_mol(table: list[str], fields: dict[str, str], repeated: list[str]) -> Draft:
     if not table:
         raise MolscatterError(

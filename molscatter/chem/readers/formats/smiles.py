@@ -6,7 +6,7 @@ from functools import partial
 from rdkit import Chem
 
 from molscatter.chem.embedding import MAX_EMBEDDED_ATOMS
-from molscatter.chem.readers.graphs import built, parse_quietly, sanitized
+from molscatter.chem.readers.graphs import built, parse_quietly, rdkit_failures, sanitized
 from molscatter.chem.readers.records import Draft, Entry
 from molscatter.chem.readers.values import shown
 from molscatter.errors import MolscatterError
@@ -31,6 +31,7 @@ def _parse_line(smiles: str, *, has_more: bool) -> Draft:
     return draft
 
 
+@rdkit_failures()
 def parse_smiles(smiles: str) -> Draft:
     """The molecule, with a geometry built for it."""
     if not smiles:
