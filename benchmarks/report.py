@@ -65,7 +65,7 @@ def large_page(report: Path, files: list[Path]) -> str:
 def measure(path: Path, picture: Path | None) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        context = browser.new_context(offline=True, viewport={"width": 1280, "height": 1180})
+        context = browser.new_context(offline=True, viewport={"width": 1280, "height": 1190})
         page = context.new_page()
         start = time.perf_counter()
         page.goto(path.resolve().as_uri())
@@ -73,7 +73,7 @@ def measure(path: Path, picture: Path | None) -> None:
         opened = time.perf_counter() - start
         moved = page.locator("#residuals").evaluate(SWEEP)
         if picture:
-            page.locator("#parity .cloud.model path").nth(1).hover(force=True)
+            page.locator("#parity .cloud.model path").nth(2).hover(force=True)
             image = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
             image.quantize(method=Image.Quantize.MAXCOVERAGE).save(picture)
     print(f"{path.stat().st_size / 1e6:.1f} MB, drawn in {opened:.1f} s, {moved:.1f} ms a move")

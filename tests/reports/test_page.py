@@ -127,7 +127,7 @@ def test_the_mouse_and_the_keyboard_reach_the_molecules(store, path, evaluation,
     page.mouse.move(0, 0)
     assert page.is_hidden("#tip")
 
-    for _ in range(3):  # past the parity plot's two buttons
+    for _ in range(4):  # past a link, and the parity plot's two buttons
         page.keyboard.press("Tab")
     page.wait_for_selector("#tip")
     assert shown_values(page) == values_at(evaluation, ranked[0])

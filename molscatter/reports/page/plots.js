@@ -204,9 +204,12 @@ function drawPlot(plot, { width, height, paint }) {
   const grid = add(svg, "g", { stroke: paint("rule") });
   const xTicks = add(svg, "g", { class: "x-ticks" });
   const yTicks = add(svg, "g", { class: "y-ticks", "text-anchor": "end" });
-  x.ticks.map(frame.toX).forEach((at, index) => {
+  const places = x.ticks.map(frame.toX);
+  const gap = Math.min(...places.slice(1).map((at, index) => at - places[index]));
+  const stride = plot.x.names ? 1 : Math.ceil((Math.max(0, ...x.texts.map(widthOf)) + 6) / gap) || 1; // no labels collide
+  places.forEach((at, index) => {
     add(grid, "line", { x1: at, x2: at, y1: top, y2: bottom });
-    add(xTicks, "text", { x: at, y: bottom + 16 + FONT.size * (index % tickRows) }, x.texts[index]);
+    if (index % stride === 0) add(xTicks, "text", { x: at, y: bottom + 16 + FONT.size * (index % tickRows) }, x.texts[index]);
   });
   y.ticks.map(frame.toY).forEach((at, index) => {
     if (!plot.y.names) add(grid, "line", { x1: left, x2: right, y1: at, y2: at });
