@@ -75,7 +75,7 @@ def measure(path: Path, picture: Path | None) -> None:
         if picture:
             page.locator("#parity .cloud.model path").nth(2).hover(force=True)
             image = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
-            image.quantize(method=Image.Quantize.MAXCOVERAGE).save(picture)
+            image.quantize(method=Image.Quantize.MEDIANCUT).save(picture)
     print(f"{path.stat().st_size / 1e6:.1f} MB, drawn in {opened:.1f} s, {moved:.1f} ms a move")
 
 

@@ -13,6 +13,8 @@ from molscatter.reports.drawings import charged_formula, drawing, drawn_graph
     "smiles",
     [
         "C[N+](=O)[O-]",
+        "O=C1NC(=O)C(=C1)[N+](=O)[O-]",
+        "Cc1c(cc(cc1[N+](=O)[O-])[N+](=O)[O-])[N+](=O)[O-]",
         "CS(C)(=O)=O",
         "O=S(=O)(c1ccccc1)c1ccc(cc1)[N+](=O)[O-]",
         "CS(=O)(=O)[O-]",
