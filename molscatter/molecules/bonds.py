@@ -84,7 +84,8 @@ def _refined(numbers: NDArray[np.integer], is_bonded: NDArray[np.bool_]) -> NDAr
     """`atom_classes` for a stack of molecules of up to `FEW_ATOMS` atoms."""
     # Floats count the walks exactly, and their products run in BLAS. 7⁸ fits in a float32.
     exact = np.float32 if is_bonded.sum(axis=2).max() <= 7 else np.float64
-    adjacency = outward = back = is_bonded.astype(exact)
+    adjacency: NDArray[np.floating] = is_bonded.astype(exact)
+    outward = back = adjacency
     molecules, atoms, neighbours = np.nonzero(is_bonded)
     size = numbers.shape[1]
     ends = molecules * size + atoms, molecules * size + neighbours

@@ -1,9 +1,14 @@
 import json
+from threading import Thread
 
 import pytest
+from ase.build import molecule as g2
 
 from molscatter.chem.readers import Units
 from molscatter.errors import MolscatterError
+from molscatter.molecules import spool
+from molscatter.molecules.molecule import Molecule
+from molscatter.steps import add as step
 from molscatter.steps.add import add
 from molscatter.steps.export import export
 from molscatter.storage.store import Store
@@ -110,3 +115,55 @@ def test_good_records_go_through_and_the_status_tells(cli, write):
     assert r"[bold]=1+1\x1b[0m" in result.stderr
     assert "\x1b" not in result.stderr
     assert json.loads(cli("status", "--json").stdout)["molecules"] == 2
+
+
+def test_replace_corrects_a_value(store, write):
+    add(store, write(WATER))
+    result = add(store, write(WATER.replace("7.5", "8")), replace=True)
+    assert (result.is_complete, result.added.replaced) == (True, 1)
+    assert store.values("gap")[1].tolist() == [8]
+
+
+def test_a_column_in_another_unit_is_refused_whole(store, write):
+    ion = "1\ncharge=1 atomization_energy=5.4\nLi 0 0 0\n"  # alone, it could be in kcal/mol
+    ethanol = g2("CH3CH2OH")
+    rows = "".join(f"{atom.symbol} {atom.x} {atom.y} {atom.z}\n" for atom in ethanol)
+    files = write(ion + 2 * f"9\natomization_energy=-35.1\n{rows}")
+    with pytest.raises(MolscatterError, match="most of its values have the size of eV"):
+        add(store, files)
+    assert add(store, files, units=Units.declared(["eV"])).is_complete
+
+
+def test_one_column_takes_one_unit(store, write, capsys):
+    assert add(store, write(HF + WATER.replace("7.5", "7.5 eV"))).rejected == 1
+    assert "gap is in kcal/mol here, but without a unit" in capsys.readouterr().err
+
+
+def test_what_is_left_out_is_named_once(store, write, tmp_path, capsys):
+    write(3 * HF.replace("gap", "tag=x gap"))
+    write("", "job.out")
+    add(store, [tmp_path])
+    notes = capsys.readouterr().err
+    assert (notes.count("left out: tag"), notes.count("job.out")) == (1, 1)
+    with pytest.raises(MolscatterError, match="unknown key in --map 'E'"):
+        add(store, write(HF), units=Units.declared(keys=["E=energy"]))
+
+
+def test_other_writers_do_not_wait_while_it_reads(store, write, monkeypatch):
+    monkeypatch.setattr(step, "BATCH_ATOMS", 1)
+    monkeypatch.setattr(spool, "IN_MEMORY", 2)
+    helium = Molecule([2], [[0, 0, 0]], name="helium")
+
+    def slowly(records):
+        for record in records:
+            yield record
+            other = Thread(target=Store(store.path).add, args=([helium],), daemon=True)
+            other.start()
+            other.join(timeout=20)
+            assert not other.is_alive()
+
+    monkeypatch.setattr(step, "with_fitted_densities", slowly)
+    add(store, write(HF + WATER + WATER.replace("0.1173", "0.12")))
+    assert store.column("name").tolist() == ["helium", "hf", "water", "water"]
+    assert store.values("gap")[1].tolist() == [9, 7.5, 7.5]
+    assert [molecule.id for molecule in store.molecules()] == store.ids().tolist()
