@@ -6,6 +6,7 @@ import typer
 
 from molscatter.cli.inputs import (
     SOME_REJECTED,
+    AddHydrogensOption,
     EnergyUnitOption,
     FilesArgument,
     LengthUnitOption,
@@ -24,6 +25,7 @@ def predict(
     length_unit: LengthUnitOption = None,
     energy_unit: EnergyUnitOption = None,
     keys: MapOption = None,
+    add_hydrogens: AddHydrogensOption = False,
     cube: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Write the learned densities here, as cube files."),
@@ -45,7 +47,8 @@ def predict(
 
     units = Units.declared(energy_unit or (), length_unit, keys or ())
     # Only its density tells a cube's charge.
-    records = with_fitted_densities(read_records(files or (), smiles or (), units))
+    records = read_records(files or (), smiles or (), units, add_hydrogens=add_hydrogens)
+    records = with_fitted_densities(records)
     loaded = load_model(model)
     remarks = Remarks()
     if cube:

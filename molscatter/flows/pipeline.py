@@ -59,6 +59,7 @@ def _add(store: Store, table: Add) -> None:
         units=table.units,
         source=table.source,
         replace=table.replace,
+        add_hydrogens=table.add_hydrogens,
     )
     conflicts = result.added.conflicts
     if conflicts:

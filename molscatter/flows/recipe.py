@@ -60,6 +60,7 @@ class Add(Table):
     map: Annotated[list[str], OneOrMore] = []
     source: str | None = None
     replace: bool = False
+    add_hydrogens: bool = False
 
     @property
     def units(self) -> Units:
