@@ -21,7 +21,7 @@ from molscatter.molecules.columns import (
     settle,
 )
 from molscatter.molecules.declarations import Units
-from molscatter.molecules.molecule import AS_GIVEN, TEXT_KEYS, Molecule
+from molscatter.molecules.molecule import AS_GIVEN, TEXT_KEYS, Molecule, is_reserved_key
 from molscatter.molecules.quantity import FORCES
 from molscatter.molecules.state import ElectronicState, Meaning, read_state, state_keys
 from molscatter.molecules.units import LENGTHS
@@ -53,15 +53,14 @@ def apply_fields(draft: Draft, name: str, declared: Units) -> Settled:
         fields, vectors = _renamed(fields, declared, draft), _renamed(vectors, declared, draft)
         declarations += tuple(key for key, _ in declared.columns if key in fields or key in vectors)
 
-    of_state = state_keys(fields)
+    values, others = _plain_numbers(fields)
+    of_state = state_keys(others)
     if draft.is_built:  # beside a SMILES, these are columns like any other
         of_state = {key: meaning for key, meaning in of_state.items() if key not in ("q", "S")}
     texts, statements, stated = {}, {}, {}
-    values: dict[str, float] = {}
-    for key, text in fields.items():
-        text_key = _text_key(key)
-        if text_key:
-            texts[text_key] = text
+    for key, text in others.items():
+        if key.strip().lower() in TEXT_KEYS:
+            texts[key.strip().lower()] = text
         elif is_missing(text):
             if text.strip().lower() == "nan":
                 draft.leave_out(f"{key}, where it is NaN")
@@ -71,6 +70,8 @@ def apply_fields(draft: Draft, name: str, declared: Units) -> Settled:
             statements[key] = text
         else:
             _read_value(key, text, values, draft, declared)
+    if others:
+        values = {key: values[key] for key in fields if key in values}  # in the file's order
     for key in [key for key in vectors if not is_force_column(key)]:
         del vectors[key]
         draft.leave_out(f"the atoms' {key}; if they are forces, pass --map {key}=forces:UNIT")
@@ -143,10 +144,24 @@ def value_faults(molecule: Molecule) -> list[str]:
     return [fault for fault in faults if fault]
 
 
-@lru_cache(maxsize=1024)
-def _text_key(key: str) -> str | None:
-    plain = key.strip().lower()
-    return plain if plain in TEXT_KEYS else None
+def _plain_numbers(fields: dict[str, str]) -> tuple[dict[str, float], dict[str, str]]:
+    """The properties that need no second look, which most are, and the other fields."""
+    values, others = {}, {}
+    for key, text in fields.items():
+        try:
+            value = float(text) if _is_property(key) and "_" not in text else math.nan
+        except ValueError:
+            value = math.nan
+        if math.isfinite(value):
+            values[key] = value
+        else:
+            others[key] = text
+    return values, others
+
+
+@lru_cache(maxsize=4096)
+def _is_property(key: str) -> bool:
+    return not is_reserved_key(key) and key not in ("q", "S")
 
 
 def _read_value(

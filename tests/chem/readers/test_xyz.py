@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from molscatter.chem.readers import read_molecules, read_records
+from molscatter.chem.readers.formats import comments
 from molscatter.errors import MolscatterError
 
 ATOMS = "O 0.0 0.0 0.1173\nH 0.0 0.7572 -0.4692\nH 0.0 -0.7572 -0.4692\n"
@@ -240,3 +241,9 @@ def test_any_name_and_value_survive(one, name, value):
     quoted = name.replace("\\", "\\\\").replace('"', '\\"')
     found = one("a.xyz", water(f'name="{quoted}" value={value!r}'))
     assert (found.name, found.properties) == (name, {"value": value})
+
+
+@given(st.lists(st.sampled_from([*"a= \"'=,1.-", "eV", "name", " b=2", " Name=x", ' c="1 2"'])))
+def test_the_quick_reading_of_a_comment_is_the_full_one(pieces):
+    text = f"Properties=species:S:1:pos:R:3 a=1{''.join(pieces)}".strip()
+    assert comments._as_ase_writes(text) in (None, comments._key_values(text))

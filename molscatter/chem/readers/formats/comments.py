@@ -17,6 +17,8 @@ _PAIR = re.compile(
     r"""(?:[ \t]++[(\[]?((?i:eV|meV|hartrees?|Ha|Eh|a\.?u\.?|k(?:cal|J)(?:/mol)?))[)\]]?"""
     r"""(?![^\s,;|])(?!\s*+=))?"""
 )
+# What ASE writes, as long as it needs no escapes. The last group is anything else.
+_SIMPLE_PAIR = re.compile(r'(\w++)=(?:"([^"\\]*+)"|([\w:.+-]++))(?: |$)|(.)')
 _DECIMAL = r"[-+]?\d++\.\d++(?:[EeDd][-+]?\d++)?"
 _COLON_PAIR = re.compile(rf"(?<!\S)(\w++):\s*+({_DECIMAL}|[-+]?\d++)(?![^\s,;])")
 _LOOSE_NUMBER = re.compile(rf"(?<![^\s:=,;(]){_DECIMAL}(?![^\s,;)])")
@@ -51,7 +53,7 @@ class Comment:
 def parse_comment(text: str) -> Comment:
     """Reads a comment line, from which the white space at its ends has been taken."""
     if "roperties=" in text:
-        return _key_values(text)
+        return _as_ase_writes(text) or _key_values(text)
     words = text.split()
     if words[:1] == ["gdb"] and len(words) == 17:
         return Comment(" ".join(words[:2]), dict(zip(_QM9_KEYS, words[2:], strict=True)))
@@ -62,6 +64,21 @@ def parse_comment(text: str) -> Comment:
             fields = {key: value for key, value in match.groupdict().items() if value}
             return Comment(fields.pop("name", ""), fields | {"energy_unit": "energy=hartree"})
     return _key_values(text) if "=" in text else _free_text(text)
+
+
+def _as_ase_writes(text: str) -> Comment | None:
+    """`_key_values` in half the time, or None for a line that needs all of it."""
+    fields = {}
+    for key, quoted, bare, stray in _SIMPLE_PAIR.findall(text):
+        value, plain = bare or quoted, key.lower()
+        if plain in _FORMAT_KEYS:
+            key = plain
+        elif stray or (value[-1:].isalpha() and _WITH_UNIT.fullmatch(value)):
+            return None
+        if key in fields:
+            return None
+        fields[key] = value
+    return Comment(fields.pop("name", ""), fields) if "properties" in fields else None
 
 
 def _key_values(text: str) -> Comment:

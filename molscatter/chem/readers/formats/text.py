@@ -26,15 +26,18 @@ def lines_of(file: Path) -> Generator[str, None, None]:
     """The lines of a text file, which may be compressed, each ending in `\\n`."""
     rest = ""
     for block in _blocks(file):
-        text = rest + _decoded(block)
+        text = io.StringIO(rest + _decoded(block), newline=None)
         rest = ""
-        for line in io.StringIO(text, newline=None):
-            if len(line) > MAX_LINE:
+        while lines := text.readlines(MAX_LINE):
+            # Only the line that passes the hint can be too long, or have no end.
+            last = lines.pop()
+            yield from lines
+            if len(last) > MAX_LINE:
                 raise MolscatterError(f"it has a line of over {MAX_LINE:,} characters, the limit")
-            if line[-1] == "\n":
-                yield line
+            if last.endswith("\n"):
+                yield last
             else:
-                rest = line
+                rest = last
     if rest:
         yield rest + "\n"
 

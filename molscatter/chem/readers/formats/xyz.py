@@ -35,10 +35,14 @@ class _Frame:
 
     line: int
     head: str
+    count: int | None = None
+    """What `head` says, if it is a count."""
     comment: str = ""
-    body: list[str] = field(default_factory=list)
-    lines: list[int] = field(default_factory=list)
-    """The number of each line in `body`."""
+    body: list[tuple[int, str]] = field(default_factory=list)
+    """The further lines, each with its number."""
+
+    def texts(self, start: int = 0, stop: int | None = None) -> list[str]:
+        return [text for _, text in self.body[start:stop]]
 
 
 class _Layout(NamedTuple):
@@ -61,40 +65,44 @@ def read_xyz(lines: Iterable[str]) -> Iterator[Entry]:
 
 def _frames(lines: Iterable[str]) -> Iterator[_Frame]:
     frame: _Frame | None = None
+    body: list[tuple[int, str]] = []
     room = 0  # characters that the frame may yet take
     numbered = enumerate(lines, 1)
-    for number, line in numbered:
-        text = line.strip()
-        if not text or text[0] == "#":
-            continue
-        if text[0].isdigit() and _COUNT.fullmatch(text):
-            if frame and (_COUNT.fullmatch(frame.head) or any(map(_is_atom, frame.body))):
-                yield frame  # else it was a title above the first frame
-            frame, room = _Frame(number, text, next(numbered, (0, ""))[1].strip()), MAX_RECORD
-        elif frame is None:
-            frame, room = _Frame(number, text), MAX_RECORD
-        elif room > 0:
+    for line in numbered:
+        text = line[1]
+        if not "A" <= text[:1] <= "z" or not frame:  # an atom's line mostly starts with a letter
+            text = text.strip()
+            if not text or text[0] == "#":
+                continue
+            is_count = text[0].isdigit() and _COUNT.fullmatch(text)
+            if is_count or not frame:
+                # What has neither a count nor atoms is a title above the first frame.
+                if frame and (frame.count is not None or any(_is_atom(t) for _, t in body)):
+                    yield frame
+                body, room = [], MAX_RECORD
+                frame = _Frame(line[0], text, int(is_count[1]) if is_count else None, body=body)
+                if is_count:
+                    frame.comment = next(numbered, (0, ""))[1].strip()
+                continue
+        if room > 0:
             room -= len(text) + 1000  # so that short lines count too
-            frame.body.append(text)
-            frame.lines.append(number)
+            body.append(line)
     if frame:
         yield frame
 
 
 def _parted(frame: _Frame) -> list[_Frame]:
     """Sorts out a frame with lines to spare: a displaced comment, or a frame with a bad count."""
-    match = _COUNT.fullmatch(frame.head)
-    if not match or len(frame.body) <= int(match[1]):
+    count = frame.count
+    if count is None or len(frame.body) <= count:
         return [frame]
-    count = int(match[1])
-    if not frame.comment and not _is_atom(frame.body[0]):
-        frame.comment = frame.body.pop(0)
-        del frame.lines[0]
-    spare = [_is_atom(text) for text in frame.body[count:]]
+    if not frame.comment and not _is_atom(frame.body[0][1]):
+        frame.comment = frame.body.pop(0)[1].strip()
+    spare = [_is_atom(text) for text in frame.texts(count)]
     if not any(spare) or spare[0]:
         return [frame]
-    stray = _Frame(frame.lines[count], frame.body[count])
-    del frame.body[count:], frame.lines[count:]
+    stray = _Frame(*frame.body[count])
+    del frame.body[count:]
     return [frame, stray]
 
 
@@ -123,7 +131,7 @@ def _parse_frame(frame: _Frame, comment: Comment) -> Draft:
     for what in comment.left_out + layout.others:
         draft.leave_out(what)
     if has_more:
-        rows = [_split(text)[layout.width :] for text in frame.body[:count]]
+        rows = [_split(text)[layout.width :] for text in frame.texts(stop=count)]
         extra = [[to_number(word) for word in row] for row in rows]
         if not is_extended and all(len(row) == 3 and None not in row for row in extra):
             draft.unnamed_forces = np.array(extra, float)
@@ -135,14 +143,15 @@ def _parse_frame(frame: _Frame, comment: Comment) -> Draft:
 
 
 def _count_atoms(frame: _Frame) -> int:
-    match = _COUNT.fullmatch(frame.head)
-    if not match:
+    count = frame.count
+    if count is None:
         raise MolscatterError(f"expected the number of atoms, found {shown(frame.head)}")
-    count = int(match[1])
     if count > MAX_ATOMS:
         raise MolscatterError(f"it has {count} atoms; the limit is {MAX_ATOMS}")
-    if len(frame.body) < count or any(map(_is_atom, frame.body[count:])):
-        found = sum(map(_is_atom, frame.body))
+    if len(frame.body) < count or (
+        len(frame.body) > count and any(map(_is_atom, frame.texts(count)))
+    ):
+        found = sum(map(_is_atom, frame.texts()))
         raise MolscatterError(
             f"its first line says {count} atoms, but {found} follow the comment line"
         )
@@ -155,7 +164,7 @@ Table = tuple[NDArray[np.int64], dict[str, NDArray[np.float64]], bool]
 
 def _read_at_once(frame: _Frame, count: int, layout: _Layout) -> Table | None:
     """For the usual frame: an element's symbol first, and then plain numbers."""
-    words = " ".join(frame.body[:count]).split()
+    words = " ".join(frame.texts(stop=count)).split()
     if len(words) != count * layout.width or layout.columns["species"] != slice(0, 1):
         return None
     try:
@@ -173,9 +182,10 @@ def _read_at_once(frame: _Frame, count: int, layout: _Layout) -> Table | None:
 
 
 def _read_by_line(frame: _Frame, count: int, layout: _Layout) -> Table:
-    rows = [_split(text) for text in frame.body[:count]]
+    rows = [_split(text) for text in frame.texts(stop=count)]
+    lines = [number for number, _ in frame.body]
     columns = {
-        name: _values(rows, frame.lines, part, "coordinates" if name == "pos" else name)
+        name: _values(rows, lines, part, "coordinates" if name == "pos" else name)
         for name, part in layout.columns.items()
         if name != "species"
     }
@@ -183,7 +193,7 @@ def _read_by_line(frame: _Frame, count: int, layout: _Layout) -> Table:
     numbers = elements_of(labels, columns["pos"])
     if UNKNOWN in numbers:
         row = int(numbers.argmin())
-        raise MolscatterError(f"unknown element {shown(labels[row])} on line {frame.lines[row]}")
+        raise MolscatterError(f"unknown element {shown(labels[row])} on line {lines[row]}")
     return numbers, columns, any(len(words) > layout.width for words in rows)
 
 
