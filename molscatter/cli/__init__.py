@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so `--help` stays fast."""
 
 import gc
+import io
 import sys
 from typing import Annotated
 
@@ -81,6 +82,10 @@ def main() -> None:
     """The one place where errors become messages."""
     # Importing torch makes a million objects, which the collector would visit again and again.
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A table that goes to a file or a pipe is UTF-8, whatever the locale.
+        encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         app()
     except (MolscatterError, OSError) as error:

@@ -23,6 +23,7 @@ MARGIN = 1.5
 LEAST_PER_BOND = 15.0  # above any bond in eV (CO has 11), and a quarter of a weak one in kcal/mol
 WEAK_BOND = 60.0
 PER_CHARGE = 600.0  # times the charge squared; helium's ionization energy is 567
+PER_ELECTRON = 200.0  # of an anion; GFN2-xTB binds that of hydroxide by 159
 PER_SPIN_FLIP = 250.0  # triplet H2 lies 245 above the singlet at its bond length
 
 
@@ -43,7 +44,7 @@ def judge_size(molecule: Molecule, value: float) -> Size:
         return Size.PLAUSIBLE
     flips = max(molecule.multiplicity - 1, 0) // 2
     excitation = PER_CHARGE * molecule.charge**2 + PER_SPIN_FLIP * flips
-    if value < -MARGIN * most:
+    if value < -MARGIN * most - PER_ELECTRON * max(-molecule.charge, 0):
         return Size.TOO_LARGE
 
     radii = BONDING_RADII[molecule.numbers]

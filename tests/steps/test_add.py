@@ -167,3 +167,11 @@ def test_other_writers_do_not_wait_while_it_reads(store, write, monkeypatch):
     assert store.column("name").tolist() == ["helium", "hf", "water", "water"]
     assert store.values("gap")[1].tolist() == [9, 7.5, 7.5]
     assert [molecule.id for molecule in store.molecules()] == store.ids().tolist()
+
+
+def test_a_name_that_the_locale_lacks_is_printed(cli, write, monkeypatch):
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    write(HF.replace("gap", "Δ"))
+    result = cli("add", "a.xyz")
+    assert (result.returncode, result.stdout.splitlines()[-1]) == (0, "properties: Δ (1)")

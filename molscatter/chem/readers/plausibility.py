@@ -83,7 +83,8 @@ def check_structure(
     is_converted = length_unit == "bohr" and len(bonds) > 0
     if is_converted and np.median(relative_lengths(molecule, bonds)) < IMPOSSIBLE:
         raise MolscatterError("its bonds are far too short for bohr; are the coordinates in Å?")
-    if draft.has_all_atoms or (is_diatomic and (has_energy or scan.frames > 2)):
+    is_calculated = has_energy and (is_diatomic or molecule.multiplicity != UNSTATED)
+    if draft.has_all_atoms or is_calculated or (is_diatomic and scan.frames > 2):
         return molecule
     has_ch = (np.sort(numbers[bonds], axis=1) == (1, 6)).all(axis=1).any()
     is_bare = (draft.omits_hydrogens or add_hydrogens) and 1 not in numbers
@@ -129,6 +130,8 @@ def _refuse_bohr(molecule: Molecule, bonds: NDArray[np.intp]) -> None:
     reach = 2 * LONGEST / BOHR * BONDING_RADII[molecule.numbers].max()
     pairs = close_pairs(molecule.positions, reach)
     stretch = relative_lengths(molecule, pairs) * BOHR
+    if 10 * np.count_nonzero(stretch < LONGEST * BOHR) >= count:
+        return  # stretched as in a transition state, but too short for any bond in bohr
     bonded = np.unique(pairs[stretch < LONGEST])
     if 2 * len(bonded) > count and np.median(stretch[stretch < LONGEST]) > SHORTEST:
         raise MolscatterError(
