@@ -7,7 +7,7 @@ from molscatter.chem.perception import smiles_of
 from molscatter.chem.readers import from_smiles
 from molscatter.errors import MolscatterError
 from molscatter.molecules.molecule import Molecule
-from molscatter.output.progress import progress_bar
+from molscatter.output.progress import progress_bar, say
 from molscatter.workers import Job, Pool, run_here
 
 BATCH = 50  # molecules to a job: under a second
@@ -24,8 +24,9 @@ def rebuild_all(molecules: Sequence[Molecule], *, workers: int = 1) -> list[Mole
     rebuilt: list[Molecule | None] = [None] * len(molecules)
     with Pool(workers) as pool, progress_bar("building from SMILES", len(molecules)) as advance:
         for done in pool.run(jobs) if in_workers else run_here(jobs):
-            if done.cause:
-                raise MolscatterError(f"could not build geometries from SMILES: {done.cause}")
+            if done.cause:  # no reason to lose the model that was fitted before this
+                say(f"up to {BATCH} molecules could not be built from SMILES: {done.cause}")
+                continue
             rebuilt[done.key : done.key + BATCH] = done.result
             advance(len(done.result))
     return rebuilt

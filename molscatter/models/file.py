@@ -32,7 +32,7 @@ def load_model(path: str | Path) -> Any:
         MolscatterError: If the file is missing or damaged, or is from a newer molscatter.
     """
     path = Path(path).expanduser()
-    if not path.exists():
+    if not path.is_file():
         raise MolscatterError(f"{path}: no such model; `molscatter train --out MODEL` saves one")
     path.open("rb").close()  # a file that may not be read is not a damaged one
     if not is_model(path):

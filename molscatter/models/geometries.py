@@ -49,6 +49,15 @@ class Geometries:
             return "its geometry was built from its bonds, and the model learned from no such"
         return ""
 
+    def remark(self, molecule: Molecule) -> str:
+        """That a geometry which came with the molecule has another origin than these, or ""."""
+        if is_built(molecule.geometry) or molecule.geometry in self.origins:
+            return ""
+        return (
+            f"its geometry ({molecule.geometry}) was not made as the training set's were "
+            f"({', '.join(self.origins)})"
+        )
+
 
 def are_displaced(molecules: Sequence[Molecule]) -> bool:
     """Whether a fair share of the geometries lie away from their minima."""

@@ -25,6 +25,7 @@ from molscatter.molecules.bonds import graph_keys
 from molscatter.molecules.molecule import Molecule, quantities_of
 from molscatter.molecules.quantity import ATOMIZATION_ENERGY, ENERGY_UNIT, FORCES, Quantity
 from molscatter.molecules.tally import Tally
+from molscatter.molecules.units import KCAL_PER_EV, spelled
 
 
 def fit(
@@ -82,6 +83,8 @@ def fit(
         labels = _checked_values(values, checked)
         quantity = _given_labels(checked, labels, name)
         known_forces = _checked_forces(forces, checked)
+        if quantity.is_energy and not unit:
+            _refuse_ase_units(checked, labels, known_forces)
     wanted = _target(name, quantity, unit, extensive, checked, labels)
     if known_forces and not wanted.is_energy:
         raise MolscatterError(f'forces need an energy; pass unit="{ENERGY_UNIT}" if {name} is one')
@@ -147,6 +150,24 @@ def _given_labels(molecules: Sequence[Molecule], values: Floats, name: str) -> Q
     return tally.quantities[name]
 
 
+def _refuse_ase_units(molecules: Sequence[Molecule], values: Floats, forces: Forces | None) -> None:
+    """`get_potential_energy()` and `get_forces()` are in eV, and would be taken for kcal/mol."""
+
+    def is_in_ev(given: Any, own: Any) -> bool:
+        if given is None or own is None or not np.any(given):
+            return False
+        return np.allclose(given * KCAL_PER_EV, own, rtol=1e-6, atol=0)
+
+    energies = [molecule.properties.get("energy") for molecule in molecules]
+    own_forces = [molecule.forces.get(FORCES) for molecule in molecules]
+    for what, given, own in (("values", values, energies), ("forces", forces or [], own_forces)):
+        if any(map(is_in_ev, given, own)):
+            raise MolscatterError(
+                f"the {what} are the atoms' own, which ASE has in eV; pass "
+                f'target="energy" in their place, or unit="{ENERGY_UNIT}" if they are in that'
+            )
+
+
 def _plain(name: str) -> Quantity:
     """What a number is that no file's convention covers."""
     return Quantity(ENERGY_UNIT, is_energy=True, forces=FORCES) if name in _ENERGIES else Quantity()
@@ -170,9 +191,12 @@ def _checked_forces(
 ) -> Forces | None:
     if forces is None:
         return None
-    if len(forces) != len(molecules):
-        raise MolscatterError(f"{len(molecules)} molecules have {len(forces)} arrays of forces")
-    arrays = [None if own is None else np.asarray(own, float) for own in forces]
+    try:
+        arrays = [None if own is None else np.asarray(own, float) for own in forces]
+    except (TypeError, ValueError) as error:
+        raise MolscatterError(f"the forces are not all arrays of numbers: {error}") from None
+    if len(arrays) != len(molecules):
+        raise MolscatterError(f"{len(molecules)} molecules have {len(arrays)} arrays of forces")
     for number, (own, molecule) in enumerate(zip(arrays, molecules, strict=True), start=1):
         shape = molecule.positions.shape
         if own is not None and (own.shape != shape or not np.isfinite(own).all()):
@@ -188,6 +212,7 @@ def _target(
     molecules: Sequence[Molecule],
     values: Floats,
 ) -> Target:
+    unit = unit and (spelled(unit) or unit)
     if unit and quantity.unit and unit != quantity.unit:
         raise MolscatterError(
             f"{name} is taken in {quantity.unit}, not {unit}; convert it, or name another target"
@@ -197,7 +222,7 @@ def _target(
         extensive = quantity.is_energy or is_extensive(
             name, molecules, values, otherwise=unit == ENERGY_UNIT
         )
-    return Target(name, unit, extensive)
+    return Target(name=name, unit=unit, extensive=bool(extensive))
 
 
 def _base(delta: str, target: Target, molecules: Sequence[Molecule]) -> Base:
@@ -207,6 +232,9 @@ def _base(delta: str, target: Target, molecules: Sequence[Molecule]) -> Base:
         return ImportedBase(name=delta, unit=target.unit)
     method = find_method(delta)
     column = base_column(method, target.name, is_energy=target.is_energy)
+    unit = method.quantities[column].unit
+    if unit and target.unit and unit != target.unit:
+        raise MolscatterError(f"{column}@{method} is in {unit}, and {target.name} in {target.unit}")
     elements = np.concatenate([molecule.numbers for molecule in molecules])
     free_atoms = compute_free_atoms(method, elements)
     return MethodBase(f"{column}@{method}", column=column, method=method, free_atoms=free_atoms)

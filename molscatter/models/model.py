@@ -180,8 +180,11 @@ class Model:
             model.predictor.descriptor.check(molecule)
 
     def model_for(self, molecule: Molecule) -> "Model":
-        """This model, or `from_smiles`."""
-        return self.from_smiles if self.from_smiles and is_built(molecule.geometry) else self
+        """This model, or `from_smiles`, which may have seen fewer elements and charges."""
+        second = self.from_smiles
+        if second and is_built(molecule.geometry) and second.composition.covers(molecule):
+            return second
+        return self
 
     def answers(self, molecules: Sequence[Molecule]) -> list[Answer | MolscatterError]:
         """For molecules that passed `check`. A calculation that fails costs only its own answer."""

@@ -1,5 +1,6 @@
 """The base of a Δ-model, as a store holds it."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from numpy.typing import ArrayLike
@@ -16,11 +17,28 @@ from molscatter.storage.records import Property
 from molscatter.storage.store import Store
 
 
-def label_base(store: Store, delta: str, ids: ArrayLike, *, forces: bool) -> None:
+def resolve_target(store: Store, target: str, *, deltas: Iterable[str | None]) -> Property:
+    """A column that several sources have means that of the only one that is no base."""
+    base_sources = {_source_named(store, delta) for delta in deltas if delta}
+    rivals = [known for known in store.properties() if known.column == target]
+    others = [known for known in rivals if known.sources[0] not in base_sources]
+    return others[0] if len(rivals) > 1 and len(others) == 1 else store.resolve(target)
+
+
+def _source_named(store: Store, delta: str) -> str:
+    code = store.source_of(find_method(delta)) if is_method_name(delta) else None
+    for source in store.sources():
+        if source.code == code:
+            return source.name
+    return PropertyName.parse(delta).source or delta
+
+
+def label_base(store: Store, target: Property, delta: str, ids: ArrayLike, *, forces: bool) -> None:
     """Compute what the molecules lack of `delta`, if it names a method that takes milliseconds."""
     if is_method_name(delta):
         method = find_method(delta)
         if method.in_process:
+            _column(method, target)  # refused before any label is stored
             label(store, method, ids=ids, forces=forces and method.has_forces)
 
 

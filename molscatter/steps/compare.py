@@ -1,7 +1,7 @@
 """Several presets and models, measured on the same folds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ import numpy as np
 from molscatter.errors import MolscatterError
 from molscatter.molecules.property_name import PropertyName
 from molscatter.molecules.quantity import ATOMIZATION_ENERGY
-from molscatter.steps.bases import label_base, resolve_base
+from molscatter.steps.bases import label_base, resolve_base, resolve_target
 from molscatter.steps.densities import is_density
 from molscatter.steps.label_changes import label_changes
 from molscatter.steps.runs import RunRecord, TrainingRequest, evaluation_of
@@ -71,10 +71,12 @@ def compare(
     requests = [_request(text, target, folds) for text in candidates]
     for request in requests:
         check_training(request)
-    known = store.require_molecules().resolve(target)
+    deltas = sorted({request.delta for request in requests if request.delta})
+    known = resolve_target(store.require_molecules(), target, deltas=deltas)
+    requests = [replace(request, target=known.qualified) for request in requests]
     with_bases = []
-    for delta in {request.delta for request in requests if request.delta}:
-        label_base(store, delta, store.values(known.qualified)[0], forces=False)
+    for delta in deltas:
+        label_base(store, known, delta, store.values(known.qualified)[0], forces=False)
         with_bases.append(store.values(resolve_base(store, known, delta).qualified)[0])
     ids = reduce(np.intersect1d, with_bases) if with_bases else None
     results = [train(store, **vars(request), ids=ids, promote=False) for request in requests]

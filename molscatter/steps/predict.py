@@ -32,7 +32,7 @@ def predict(model: Model, records: Iterable[Record], remarks: Remarks) -> Iterat
         answers = iter(model.answers([record.molecule for record in batch if record.molecule]))
         for record in batch:
             answer = next(answers) if record.molecule else MolscatterError(record.error)
-            yield _row(record, answer, remarks)
+            yield _row(_with_origin_noted(model, record), answer, remarks)
     remarks.finish()
 
 
@@ -58,6 +58,11 @@ def _with_usable_inputs(model: Model, record: Record) -> Record:
         # A cube's density is by another method than the model's.
         return replace(record, molecule=replace(molecule, density=None))
     return record
+
+
+def _with_origin_noted(model: Model, record: Record) -> Record:
+    note = model.geometries.remark(record.molecule) if record.molecule else ""
+    return replace(record, notes=(*record.notes, note)) if note else record
 
 
 def _row(record: Record, answer: Answer | MolscatterError, remarks: Remarks) -> Row:

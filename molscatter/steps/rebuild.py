@@ -14,6 +14,7 @@ from molscatter.features.presets import PRESETS, preset_like
 from molscatter.models.densities.sources import ScfDensities
 from molscatter.models.densities.training import SETTINGS
 from molscatter.models.registry import MODELS
+from molscatter.molecules.property_name import PropertyName
 from molscatter.steps.bases import resolve_base
 from molscatter.steps.densities import is_density
 from molscatter.steps.featurize import complete_features
@@ -118,16 +119,30 @@ def _model_repairs(
         title = f"the model of {run.target} from {run.time}"
         damage = damaged.get(run.key, [])
         again = _training_of(run) if run in current and run not in fresh else None
-        if again:
+        if again and _has_labels(store, again.request):
             cause = "damaged" if damage else "its features or its algorithm changed"
             yield Repair(f"retrain {title}: {cause}", partial(_retrain, store, again, damage))
         elif damage:
-            advice = "; its settings are lost, so run `molscatter train`" if run in current else ""
+            lost = "labels were removed" if again else "settings are lost"
+            advice = f"; its {lost}, so run `molscatter train`" if run in current else ""
             yield Repair(f"discard {title}: damaged{advice}", partial(drop_damaged, store, damage))
     for model in wanted:
         if not any(_answers(store, run, model.request) for run in fresh):
             description = f"train a model of {model.request.target}: none has the recipe's settings"
             yield Repair(description, partial(model.train, store))
+
+
+def _has_labels(store: Store, request: TrainingRequest) -> bool:
+    """Whether its target and its base are still in the store."""
+    try:
+        if is_density(request.target):
+            code = density_source(store, PropertyName.parse(request.target).source or None)
+            return len(with_density(store, code)) > 0
+        for name in filter(None, (request.target, request.delta)):
+            store.resolve(name)
+    except MolscatterError:
+        return False
+    return True
 
 
 def _answers(store: Store, run: Run, wanted: TrainingRequest) -> bool:

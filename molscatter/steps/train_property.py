@@ -55,7 +55,7 @@ class PropertyTraining:
     def __init__(self, store: Store, request: TrainingRequest, ids: ArrayLike | None) -> None:
         self.store = store
         self.requested_ids = ids
-        self.property = store.resolve(request.target)
+        self.property = bases.resolve_target(store, request.target, deltas=[request.delta])
         # In order of id, so that the result does not depend on the order in which labels arrived.
         self.ids = np.sort(store.values(self.property.qualified)[0])
         if ids is not None:
@@ -121,7 +121,7 @@ class PropertyTraining:
         """Also leaves out the molecules that have no base value."""
         if not delta:
             return None
-        bases.label_base(self.store, delta, self.ids, forces=forces)
+        bases.label_base(self.store, self.property, delta, self.ids, forces=forces)
         base = bases.resolve_base(self.store, self.property, delta)
         has_base = np.isin(self.ids, self.store.values(base.qualified)[0])
         if not has_base.all():
@@ -210,11 +210,13 @@ class PropertyTraining:
         return self.store.features(descriptor.key, self.ids)
 
     def _evaluation(self, data: TrainingSet, fitted: Fitted) -> Evaluation | None:
-        """A wrong label is no test, since its error is not the model's."""
-        wrong = [label.row for label in fitted.wrong_labels]
-        tests: list[Rows] = [np.setdiff1d(test, wrong).astype(np.intp) for test in self.tests]
+        """Leaves out the wrong labels, which a fold may be too small to find for itself."""
+        trusted = np.setdiff1d(np.arange(len(data)), [label.row for label in fitted.wrong_labels])
+        tests: list[Rows] = [np.flatnonzero(np.isin(trusted, test)) for test in self.tests]
         tests = [test for test in tests if len(test)]
-        return cross_validate(self.blueprint, data, tests, ids=self.ids) if tests else None
+        if not tests:
+            return None
+        return cross_validate(self.blueprint, data.take(trusted), tests, ids=self.ids[trusted])
 
     def _built_mae(self, evaluation: Evaluation | None) -> float | None:
         """The error on those test molecules whose geometries were built as from SMILES."""

@@ -115,6 +115,8 @@ def test_a_delta_model_learns_what_its_base_lacks_of_the_forces():
         (lambda y: {"values": [*y[:-1], np.nan]}, r"molecule \d+: its value is nan"),
         (lambda y: {"values": ["a"] * len(y)}, "not all numbers"),
         (lambda y: {"values": y, "forces": [np.zeros((1, 3))] * len(y)}, "molecule 1: its forces"),
+        (lambda y: {"values": y, "forces": ["a"] * len(y)}, "not all arrays of numbers"),
+        (lambda y: {"values": y, "target": "gap", "unit": "Ha", "delta": "gfn2-xtb"}, "in hartree"),
         (lambda y: {"values": y, "unit": "eV"}, "taken in kcal/mol"),
         (lambda y: {"values": y / 23, "target": "atomization_energy"}, "eV"),
         (lambda y: {"target": "gap"}, "molecule 1: unknown property 'gap'"),
@@ -127,3 +129,35 @@ def test_bad_input_is_named(change, message):
     structures, energies = dataset(1)
     with pytest.raises(MolscatterError, match=message):
         fit(structures, **change(energies))
+
+
+def test_ases_own_numbers_are_not_taken_for_kcal(tmp_path):
+    structures, energies = dataset(1)
+    forces = [morse(atoms)[1] for atoms in structures]
+    for atoms, energy, own in zip(structures, energies, forces, strict=True):
+        atoms.calc = SinglePointCalculator(atoms, energy=energy, forces=own)
+    with pytest.raises(MolscatterError, match="the values are the atoms' own, which ASE has in eV"):
+        fit(structures, [atoms.get_potential_energy() for atoms in structures])
+    with pytest.raises(MolscatterError, match="the forces are the atoms' own"):
+        fit(structures, energies * KCAL_PER_EV, forces=forces)
+    model = fit(structures, energies, unit="kcal mol-1", model="ridge", extensive=np.True_)
+    model.save(tmp_path / "model")
+    assert load_model(tmp_path / "model").target.is_energy
+    with pytest.raises(MolscatterError, match="no such model"):
+        load_model(tmp_path)
+
+
+def test_smiles_that_only_the_first_model_covers_are_flagged(library):
+    _, structures, energies = library
+    dimer = molecule("NH3") + molecule("CH4")
+    dimer.positions[4:] += 4
+    model = fit([*structures[:12], dimer], [*energies[:12], morse(dimer)[0]], model="ridge")
+    assert model.from_smiles.composition.elements == (1, 6, 8)
+    assert model.assess(["CN", "CO"]).unfamiliar[0]
+
+
+def test_a_failure_in_building_does_not_cost_the_model(library, monkeypatch):
+    _, structures, energies = library
+    monkeypatch.setattr("molscatter.chem.rebuilding.smiles_of", lambda _: 1 / 0)
+    model = fit(structures[:12], energies[:12], model="ridge")
+    assert model.from_smiles is None and model.assess("CO").unfamiliar

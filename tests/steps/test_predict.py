@@ -89,3 +89,11 @@ def test_predicting_from_xyz_loads_only_what_it_needs(model_path, tmp_path):
     loaded = {line.split()[-1] for line in result.stderr.splitlines()}
     assert "torch" in loaded
     assert not loaded & {"rdkit", "zarr", "prefect", "pyscf", "sklearn", "pandas", "numba"}
+
+
+def test_a_geometry_of_another_origin_is_noted(model_path, tmp_path):
+    (tmp_path / "a.xyz").write_text(frame("CH3OH") + frame("CH3OH", "geometry=pm6"))
+    same, other = step.predict(
+        load_model(model_path), read_records([tmp_path / "a.xyz"]), Remarks()
+    )
+    assert not same.note and "(pm6) was not made as the training set's were" in other.note

@@ -23,6 +23,7 @@ from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.quantity import Quantity
 from molscatter.molecules.units import KCAL_PER_EV
 from molscatter.steps.add import add
+from molscatter.steps.compare import compare
 from molscatter.steps.featurize import featurize
 from molscatter.steps.label import label, relax
 from molscatter.steps.rebuild import is_stale
@@ -189,6 +190,7 @@ def test_a_wrong_label_is_named_and_not_scored(tmp_path, capsys):
     assert [suspect.name for suspect in spoiled.suspects] == [frames[7].info["name"]]
     assert frames[7].info["name"] in capsys.readouterr().err
     assert not clean.suspects and spoiled.scores.mae < 1.1 * clean.scores.mae
+    assert spoiled.scores.baseline_mae < 1.1 * clean.scores.baseline_mae
 
 
 def test_a_limit_is_checked_before_any_features_are_computed(store, monkeypatch):
@@ -269,3 +271,14 @@ def test_the_command_prints_json_and_saves_a_model(store, cli, tmp_path):
     assert load_model(tmp_path / "model").assess(displaced("CH4", 0)).value < 0
     failed = cli("train", "--store", "nowhere")
     assert failed.returncode == 1 and failed.stderr.count("\n") == 1 and "no store" in failed.stderr
+
+
+def test_a_base_that_train_computed_is_no_rival_of_the_target(store):
+    store.add(replace(m, properties={"size": len(m.numbers)}) for m in list(store.molecules()))
+    with pytest.raises(MolscatterError, match="gives no size"):
+        train(store, "size", delta="gfn2-xtb")
+    assert not any(source.is_computed for source in store.sources())
+    plain, corrected = compare(store, ["coulomb:ridge", "coulomb:ridge:gfn2-xtb"], folds=2)
+    assert plain.tested == corrected.tested
+    result = train(store, preset="coulomb", model="ridge", delta="GFN2-xTB", folds=0)
+    assert result.target == "atomization_energy@data"

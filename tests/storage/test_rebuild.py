@@ -9,6 +9,7 @@ from molscatter.features.presets import PRESETS
 from molscatter.molecules.molecule import Molecule
 from molscatter.steps.featurize import featurize
 from molscatter.steps.rebuild import plan_rebuild
+from molscatter.steps.remove import remove
 from molscatter.steps.train import train
 from molscatter.storage.store import Store
 from molscatter.storage.upkeep import find_damage
@@ -89,6 +90,13 @@ def test_a_model_whose_settings_are_lost_is_discarded(store):
     shutil.rmtree(store.runs()[0].segment.path)
     assert rebuild(store) == ["discard the"]
     assert not store.current_runs()
+
+
+def test_a_model_whose_labels_were_removed_is_not_retrained(store, monkeypatch):
+    monkeypatch.setattr("molscatter.steps.train_property.TRAINING_VERSION", -1)
+    assert len(plan_rebuild(store)) == 1
+    remove(store, property_name="atomization_energy")
+    assert not plan_rebuild(store)
 
 
 def test_damaged_labels_are_never_dropped(store):
