@@ -86,6 +86,8 @@ def fit(
         if quantity.is_energy and not unit:
             _refuse_ase_units(checked, labels, known_forces)
     wanted = _target(name, quantity, unit, extensive, checked, labels)
+    if known_forces and not wanted.may_be_energy:
+        raise MolscatterError(f"forces need the molecule's energy, and {name} has the other sign")
     if known_forces and not wanted.is_energy:
         raise MolscatterError(f'forces need an energy; pass unit="{ENERGY_UNIT}" if {name} is one')
 
@@ -222,7 +224,8 @@ def _target(
         extensive = quantity.is_energy or is_extensive(
             name, molecules, values, otherwise=unit == ENERGY_UNIT
         )
-    return Target(name=name, unit=unit, extensive=bool(extensive))
+    may_be_energy = quantity.is_energy or not quantity.unit
+    return Target(name=name, unit=unit, extensive=bool(extensive), may_be_energy=may_be_energy)
 
 
 def _base(delta: str, target: Target, molecules: Sequence[Molecule]) -> Base:

@@ -25,15 +25,18 @@ class Target:
         name: The property's name, perhaps with `@source`.
         unit: Of the predictions; empty where nobody stated it.
         extensive: Whether it adds up over atoms. If not, it is learned as a mean over atoms.
+        may_be_energy: False where its import settled that it is no molecule's energy, though in
+            kcal/mol: a solvation energy, or an atomization energy of the opposite sign.
     """
 
     name: str
     unit: str
     extensive: bool
+    may_be_energy: bool = True
 
     @property
     def is_energy(self) -> bool:
-        return self.extensive and self.unit == ENERGY_UNIT
+        return self.may_be_energy and self.extensive and self.unit == ENERGY_UNIT
 
     def scales(self, molecules: Sequence[Molecule]) -> Floats:
         """(molecules,): the regressor learns the property times these."""

@@ -11,7 +11,6 @@ from molscatter.errors import MolscatterError
 from molscatter.models.bases import Base, ImportedBase, MethodBase, base_column
 from molscatter.models.densities.sources import DensitySource
 from molscatter.molecules.property_name import PropertyName
-from molscatter.molecules.quantity import ENERGY_UNIT
 from molscatter.steps.label import label
 from molscatter.storage.records import Property
 from molscatter.storage.store import Store
@@ -60,7 +59,7 @@ def resolve_base(store: Store, target: Property, delta: str) -> Property:
 
 
 def _column(method: LabelMethod, target: Property) -> str:
-    return base_column(method, target.column, is_energy=target.unit == ENERGY_UNIT)
+    return base_column(method, target.column, is_energy=target.is_energy)
 
 
 def open_base(store: Store, base: Property, target: Property) -> Base:

@@ -173,7 +173,9 @@ class PropertyTraining:
             extensive = known.is_energy or is_extensive(
                 known.column, self.data.molecules, self.data.values
             )
-        return Target(name=known.name, unit=known.unit, extensive=extensive)
+        return Target(
+            name=known.name, unit=known.unit, extensive=extensive, may_be_energy=known.is_energy
+        )
 
     def _forces_to_learn(
         self, forces: dict[int, NDArray[np.float64]], base: Base | None

@@ -11,7 +11,7 @@ from ase.calculators.fd import calculate_numerical_forces
 from ase.optimize import BFGS
 from scipy.spatial.distance import pdist
 
-from molscatter import Calculator, MolscatterError, load_model
+from molscatter import Calculator, MolscatterError, fit, load_model
 from molscatter.chem.dft import Method
 from molscatter.chem.methods import find_method
 from molscatter.chem.methods.computing import compute_labels
@@ -282,3 +282,17 @@ def test_a_base_that_train_computed_is_no_rival_of_the_target(store):
     assert plain.tested == corrected.tested
     result = train(store, preset="coulomb", model="ridge", delta="GFN2-xTB", folds=0)
     assert result.target == "atomization_energy@data"
+
+
+def test_an_atomization_energy_of_the_other_sign_gives_no_calculator(tmp_path):
+    """Its gradient is minus the forces, so a relaxation would climb."""
+    frames, energies = dataset(1)
+    for atoms, energy in zip(frames, energies, strict=True):
+        atoms.info["atomization_energy"] = -energy
+    ase.io.write(tmp_path / "positive.extxyz", frames)
+    add(store := Store(tmp_path / "store"), [tmp_path / "positive.extxyz"])
+    stored = load_model(train(store, model="ridge", folds=0).model_path)
+    for model in (stored, fit(frames, model="ridge")):
+        assert model.target.extensive and model.target.unit == "kcal/mol"
+        with pytest.raises(MolscatterError, match="not known to be a molecule's energy"):
+            Calculator(model)
