@@ -103,4 +103,4 @@ def test_a_drawing_saved_as_xyz_is_refused(read, smiles, with_hydrogens):
 
 def test_a_calculation_on_a_bare_cluster_or_a_transition_state_is_taken_as_it_is(one):
     assert one("a.xyz", stripped("c1ccccc1", "energy=-6200 multiplicity=1")[1]).formula == "C6"
-    assert one("a.xyz", "3\n\nF 0 0 -1.15\nH 0 0 0\nF 0 0 1.15\n").formula == "F2H"
+    assert one("a.xyz", "3\n\nF 0 0 -1.15\nH 0 0 0\nF 0 0 1.15\n").formula == "HF2"
