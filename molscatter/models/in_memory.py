@@ -20,7 +20,14 @@ from molscatter.models.inputs import MoleculeLike, as_molecules, is_single, numb
 from molscatter.models.model import Model
 from molscatter.models.smiles_path import with_smiles_path
 from molscatter.models.target import Target, is_extensive
-from molscatter.models.training import Blueprint, TrainingSet, descriptor_for, fit_model, groups_of
+from molscatter.models.training import (
+    Blueprint,
+    TrainingSet,
+    descriptor_for,
+    fit_model,
+    groups_of,
+    rows_to_learn,
+)
 from molscatter.molecules.bonds import graph_keys
 from molscatter.molecules.molecule import Molecule, quantities_of
 from molscatter.molecules.quantity import ATOMIZATION_ENERGY, ENERGY_UNIT, FORCES, Quantity
@@ -106,11 +113,18 @@ def fit(
     blueprint = Blueprint(
         target=wanted, preset=preset, descriptor=descriptor, model=chosen, base=base
     )
+    rows = rows_to_learn(
+        sizes=[len(molecule.numbers) for molecule in checked],
+        charges=[molecule.charge for molecule in checked],
+        is_energy=wanted.is_energy,
+    )
     data = TrainingSet(
         molecules=checked, values=labels, graphs=graphs, groups=groups, forces=known_forces
-    )
+    ).take(rows)
+    data = replace(data, groups=groups_of(data.graphs, "a label"))
     fitted = fit_model(blueprint, data)
-    for row, value, expected in fitted.wrong_labels:
+    for place, value, expected in fitted.wrong_labels:
+        row = rows[place]
         message = (
             f"molecule {row + 1}, {checked[row].title}, was left out: its {name} is {value:.6g}, "
             f"and the other labels suggest {expected:.6g}"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from molscatter.errors import MolscatterError
 from molscatter.features.descriptor import Descriptor
@@ -21,6 +21,7 @@ from molscatter.models.target import Target
 from molscatter.models.uncertainty import Uncertainty
 from molscatter.models.validation.splits import MIN_GROUPS
 from molscatter.molecules.molecule import Molecule
+from molscatter.output.progress import say
 
 TRAINING_VERSION = 2
 """Raise it when the same data and regressor would give another model, so that runs go stale."""
@@ -90,6 +91,18 @@ class Fitted(NamedTuple):
     wrong_labels: list[WrongLabel]
     residuals: Floats
     """(molecules,): held-out errors in the target's unit, NaN where there is none."""
+
+
+def rows_to_learn(*, sizes: ArrayLike, charges: ArrayLike, is_energy: bool) -> Rows:
+    """All rows, but for an energy those of lone neutral atoms, which it says that it sets aside.
+
+    Data sets list these as references. They would pull each element's fitted energy away from
+    that of a bound atom, and count as molecules of their own in a split.
+    """
+    is_reference = np.equal(sizes, 1) & np.equal(charges, 0) & is_energy
+    if is_reference.any():
+        say(f"set aside: the energies of {is_reference.sum()} lone atoms")
+    return np.flatnonzero(~is_reference)
 
 
 def groups_of(graphs: NDArray[np.int64], what: str) -> NDArray[np.int64]:

@@ -27,6 +27,7 @@ from molscatter.models.training import (
     descriptor_for,
     fit_model,
     groups_of,
+    rows_to_learn,
 )
 from molscatter.models.validation.evaluation import Evaluation
 from molscatter.molecules.molecule import is_built
@@ -60,6 +61,12 @@ class PropertyTraining:
         self.ids = np.sort(store.values(self.property.qualified)[0])
         if ids is not None:
             self.ids = self.ids[np.isin(self.ids, ids)]
+        rows = rows_to_learn(
+            sizes=store.column("size", self.ids),
+            charges=store.column("charge", self.ids),
+            is_energy=self.property.is_energy,
+        )
+        self.ids = self.ids[rows]
         forces = store.forces(self.property.qualified, self.ids)
         self.base = self._base_property(request.delta, forces=bool(forces))
         delta = self.base.qualified if self.base else None

@@ -6,6 +6,7 @@ from dataclasses import replace
 import ase.io
 import numpy as np
 import pytest
+from ase import Atoms
 from ase.build import molecule
 from ase.calculators.fd import calculate_numerical_forces
 from ase.optimize import BFGS
@@ -296,3 +297,18 @@ def test_an_atomization_energy_of_the_other_sign_gives_no_calculator(tmp_path):
         assert model.target.extensive and model.target.unit == "kcal/mol"
         with pytest.raises(MolscatterError, match="not known to be a molecule's energy"):
             Calculator(model)
+
+
+def test_lone_atoms_among_the_frames_are_set_aside(tmp_path, capsys):
+    frames = [displaced("CH3OH", seed) for seed in range(12)]
+    for atoms in frames:
+        atoms.info["energy"] = morse(atoms)[0] / KCAL_PER_EV
+    lone = [Atoms(symbol, info={"energy": 50.0}) for symbol in "HCNO"]
+    ase.io.write(tmp_path / "frames.extxyz", lone + frames)
+    add(store := Store(tmp_path / "store"), [tmp_path / "frames.extxyz"])
+    record = train(store, "energy", model="ridge", folds=2).record
+    assert (record.n, record.tested) == (12, 12)
+    assert capsys.readouterr().err.count("4 lone atoms") == 1
+    with_atoms, without = (fit(x, target="energy", model="ridge") for x in (lone + frames, frames))
+    assert with_atoms.composition == without.composition
+    assert with_atoms.mae == pytest.approx(without.mae, rel=0.2)
