@@ -53,7 +53,7 @@ def graph_key(numbers: NDArray[np.integer], bonds: NDArray[np.integer]) -> int:
     atom seeds the colours, which tells ring systems apart that plain refinement confuses, such
     as decalin and bicyclopentyl.
     """
-    return _digest(atom_classes(numbers, bonds))
+    return _digests(atom_classes(numbers, bonds)[None])[0]
 
 
 def graph_keys(structures: Sequence[Structure]) -> list[int]:
@@ -64,7 +64,7 @@ def graph_keys(structures: Sequence[Structure]) -> list[int]:
             np.arange(len(rows)), numbers.size * numbers.shape[1] // 2**17 + 1
         ):
             colours = _refined(numbers[part], _adjacency(numbers[part], positions[part]))
-            keys[rows[part]] = [_digest(row) for row in colours]
+            keys[rows[part]] = _digests(colours)
     for row, structure in enumerate(structures):
         if len(structure.numbers) > FEW_ATOMS:
             keys[row] = graph_key(structure.numbers, find_bonds(structure))
@@ -126,9 +126,11 @@ def atom_classes(numbers: NDArray[np.integer], bonds: NDArray[np.integer]) -> ND
     return colours
 
 
-def _digest(colours: NDArray[np.uint64]) -> int:
-    digest = hashlib.blake2b(np.sort(colours).astype("<u8").tobytes(), digest_size=8).digest()
-    return int.from_bytes(digest, "little") >> 1
+def _digests(colours: NDArray[np.uint64]) -> list[int]:
+    """One for each row of (molecules, atoms)."""
+    rows = np.sort(colours).astype("<u8")
+    digests = [hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in rows]
+    return [int.from_bytes(digest, "little") >> 1 for digest in digests]
 
 
 def _scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:

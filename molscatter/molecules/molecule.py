@@ -4,7 +4,7 @@ import hashlib
 import math
 import struct
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -113,12 +113,7 @@ class Molecule:
     @cached_property
     def id(self) -> int:
         """A 63-bit hash of the elements, geometry (to 1e-6 Å), charge and spin."""
-        # Rounding to the 8 decimals of extended XYZ first lets an exported molecule keep its id.
-        lattice = np.rint(np.rint(self.positions * 1e8) / 1e8 * 1e6).astype("<i8")
-        state = struct.pack("<qq", int(self.charge), int(self.multiplicity))
-        content = state + self.numbers.astype("<i8", copy=False).tobytes() + lattice.tobytes()
-        digest = hashlib.blake2b(content, digest_size=8).digest()
-        return int.from_bytes(digest, "little") >> 1
+        return _hashed(self, _lattice(self.positions).tobytes())
 
     @property
     def formula(self) -> str:
@@ -140,6 +135,30 @@ class Molecule:
         if self.multiplicity != UNSTATED:
             info["multiplicity"] = self.multiplicity
         return Atoms(numbers=self.numbers, positions=self.positions, info=info)
+
+
+def ids_of(molecules: Sequence[Molecule]) -> list[int]:
+    """The `id` of each, computed together, which takes a third of the time. Each keeps its own."""
+    if not molecules:
+        return []
+    lattice = _lattice(np.concatenate([molecule.positions for molecule in molecules])).tobytes()
+    ids, start = [], 0
+    for molecule in molecules:
+        stop = start + molecule.positions.nbytes
+        ids.append(vars(molecule).setdefault("id", _hashed(molecule, lattice[start:stop])))
+        start = stop
+    return ids
+
+
+def _lattice(positions: NDArray[np.float64]) -> NDArray[np.int64]:
+    """Rounding to the 8 decimals that ASE writes first lets a molecule keep its id through ASE."""
+    return np.rint(np.rint(positions * 1e8) / 1e8 * 1e6).astype("<i8")
+
+
+def _hashed(molecule: Molecule, lattice: bytes) -> int:
+    state = struct.pack("<qq", int(molecule.charge), int(molecule.multiplicity))
+    content = state + molecule.numbers.astype("<i8", copy=False).tobytes() + lattice
+    return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest(), "little") >> 1
 
 
 def formula_of(counts: Mapping[int, int]) -> str:

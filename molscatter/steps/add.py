@@ -16,7 +16,7 @@ from molscatter.density import DENSITY
 from molscatter.errors import MolscatterError, unknown
 from molscatter.molecules.batches import batches_by_atoms
 from molscatter.molecules.bonds import graph_keys
-from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.molecule import Molecule, ids_of
 from molscatter.molecules.spool import Spool
 from molscatter.molecules.tally import Tally
 from molscatter.output.progress import console, progress_bar, say
@@ -85,7 +85,7 @@ def add(
     graphs: dict[int, int] = {}
     with Spool() as spool:
         for batch in batches_by_atoms(molecules, BATCH_ATOMS, size=lambda m: len(m.numbers)):
-            graphs.update(zip([molecule.id for molecule in batch], graph_keys(batch), strict=True))
+            graphs.update(zip(ids_of(batch), graph_keys(batch), strict=True))
             spool.extend(batch)
         _finish(reading, declared, passed_over(paths))
         added = store.add(

@@ -109,13 +109,14 @@ def apply_fields(draft: Draft, name: str, declared: Units) -> Settled:
     elif texts.get("name", name) != name:
         draft.leave_out("its key name, as it has a title too")
     origin = texts.get("geometry", "")
-    molecule = Molecule(
-        numbers=given.numbers,
+    # The draft's molecule is nobody else's yet, and a second one would cost a twentieth of `add`.
+    molecule = given
+    vars(molecule).pop("id", None)
+    vars(molecule).update(
         positions=positions,
         charge=state.charge,
         multiplicity=state.multiplicity,
         name=name,
-        smiles=given.smiles,
         geometry=origin if origin and given.geometry == AS_GIVEN else given.geometry,
         properties=properties,
         forces=forces,

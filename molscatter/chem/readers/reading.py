@@ -103,8 +103,9 @@ def _parse_file(file: Path, units: Units) -> Iterator[_Parsed | Record]:
     count, path, stem = 0, str(file), stem_of(file)
     try:
         for count, entry in enumerate(entries_of(file), 1):
-            name = entry.name or (stem if count == 1 else f"{stem}#{count}")
-            yield _parse(path, Entry(entry.position, name, entry.parse), units)
+            if not entry.name:
+                entry = entry._replace(name=stem if count == 1 else f"{stem}#{count}")
+            yield _parse(path, entry, units)
         if count:
             return
         error = "it holds no molecules"

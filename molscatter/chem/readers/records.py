@@ -23,7 +23,7 @@ class Volume:
     """The width of a Gaussian that the values are known to be smoothed by."""
 
 
-@dataclass
+@dataclass(slots=True)
 class Draft:
     """A molecule as its file gives it, before units, charge and spin are applied."""
 
@@ -69,7 +69,7 @@ class Entry(NamedTuple):
     parse: Callable[[], Draft]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Record:
     """One record of the input: a molecule, or the reason why there is none."""
 

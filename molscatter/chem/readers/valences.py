@@ -36,11 +36,15 @@ def charge_from_bonds(
             charge += own
 
     # Neighbours with a valence to spare share it, as in an aromatic ring. What remains is a charge.
-    shared = bonds[(spare[bonds] > 0).all(axis=1)]
+    # A single bond joins only atoms outside aromatic systems: some write a carboxylate with two.
+    is_aromatic = orders == AROMATIC
+    in_system = np.bincount(bonds[is_aromatic].ravel(), minlength=count) > 0
+    may_share = is_aromatic | ~in_system[bonds].any(axis=1)
+    shared = bonds[may_share & (spare[bonds] > 0).all(axis=1)]
     graph = coo_array((np.ones(len(shared)), tuple(shared.T)), shape=(count, count))
     groups = connected_components(graph, directed=False)[1]
     is_donor = np.isin(numbers, (7, 8, 16)) & (spare == 0) & (degrees > 1)
-    ends = np.concatenate([bonds, bonds[:, ::-1]])
+    ends = np.concatenate([bonds[may_share], bonds[may_share, ::-1]])
     by_donor = np.zeros(count, bool)
     by_donor[ends[is_donor[ends[:, 1]], 0]] = True
     for group in np.unique(groups[spare > 0]):
@@ -51,7 +55,7 @@ def charge_from_bonds(
             charge -= outer - inner
         elif (outer + inner) % 2:
             is_carbon = numbers[members] == 6
-            if (by_donor[members] & is_carbon).any():  # pyridinium, amidinium
+            if not outer and (by_donor[members] & is_carbon).any():  # pyridinium, amidinium
                 charge += 1
             elif not is_carbon.all():  # tetrazolide, an amide's anion, a halide
                 charge -= 1

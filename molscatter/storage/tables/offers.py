@@ -24,7 +24,9 @@ SAME_TERM = 1e-3  # electrons; a density is fitted anew each time that it is rea
 
 def text(strings: Iterable[str]) -> NDArray[np.str_]:
     # Python keeps the bytes of a file name that are not UTF-8 as surrogates, which zarr refuses.
-    return np.array([s.encode(errors="backslashreplace").decode() for s in strings], "T")
+    return np.array(
+        [s if s.isascii() else s.encode(errors="backslashreplace").decode() for s in strings], "T"
+    )
 
 
 def portable(arrays: Arrays) -> Arrays:

@@ -1,5 +1,7 @@
 """Elements, charge and spin, checked against the chemistry."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from ase.build import molecule as g2
@@ -14,7 +16,7 @@ from molscatter.chem.readers.records import Draft
 from molscatter.chem.readers.screening import are_ordinary
 from molscatter.molecules.bonds import find_bonds, graph_key, graph_keys
 from molscatter.molecules.geometry import check_geometry
-from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.molecule import Molecule, ids_of
 
 
 def solid(smiles):
@@ -110,6 +112,8 @@ def test_contradictions_are_refused_by_name(read, comment, cause):
             for s in ("C[N+](=O)[O-]", "CS(=O)(=O)[O-]", "C[S+](C)C", "CS(C)=O", "C[N+]#[C-]")
         ),
         ("[NH3+]CC(=O)[O-]", "O~C~O"),
+        ("Nc1ccccc1C(=O)[O-]", "O~C~O"),
+        ("Nc1ccccc1-c1nnn[n-]1", ""),
         ("COP(=O)([O-])[O-]", "P~[OD1]"),
         ("NC(N)=[NH2+]", "N~C"),
         ("c1ccccc1[N+](=O)[O-]", "N~O"),
@@ -176,6 +180,7 @@ def test_what_is_done_for_many_at_once_is_what_is_done_one_by_one(seed, noise, s
         Molecule(a.numbers, scale * a.positions + random.normal(0, noise, a.positions.shape))
         for a in map(g2, names)
     ]
+    assert ids_of([replace(m) for m in molecules]) == [m.id for m in molecules]
     assert graph_keys(molecules) == [graph_key(m.numbers, find_bonds(m)) for m in molecules]
     for molecule, is_ordinary in zip(molecules, are_ordinary(molecules), strict=True):
         if is_ordinary:

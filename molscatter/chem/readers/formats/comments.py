@@ -38,7 +38,7 @@ _PROGRAMS = [
 ]
 
 
-@dataclass
+@dataclass(slots=True)
 class Comment:
     """What a frame's second line says."""
 

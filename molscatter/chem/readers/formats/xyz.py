@@ -29,7 +29,7 @@ _COLUMN_NAMES = {"z": "species", "numbers": "species", "positions": "pos", "forc
 _STANDARD = ("species", "pos", "forces", "initial_charges", "initial_magmoms")
 
 
-@dataclass
+@dataclass(slots=True)
 class _Frame:
     """The lines from one count of atoms to the next, so that a wrong count spoils only its own."""
 
