@@ -5,10 +5,13 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from molscatter.chem.methods import require_method
 from molscatter.chem.methods.computing import References, compute_labels
 from molscatter.chem.methods.contract import Computed, LabelMethod
 from molscatter.errors import MolscatterError
+from molscatter.models.arrays import Floats, least_squares
 from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.quantity import ENERGY_UNIT
 
@@ -45,6 +48,14 @@ class Base(ABC):
         """Refuse a value from a file, unless its column is among those with a `declared` unit."""
         return
 
+    def fitted(self, columns: Floats, values: Floats) -> Self:
+        """With what `doubt` needs of the training set's composition columns and base values."""
+        return self
+
+    def doubt(self, columns: Floats, value: float) -> str:
+        """Why a molecule's base value is unlike the training set's, or ""."""
+        return ""
+
     def header(self) -> dict[str, Any]:
         """Its entry in a model file."""
         return {"kind": self.kind} | asdict(self)
@@ -62,12 +73,16 @@ class ImportedBase(Base):
     Attributes:
         column: A plain name that it may also go by; never one that the target has too.
         unit: That of the training values.
+        weights: Their fit to the composition. A model of format 1 has none.
+        largest_misfit: Of that fit.
     """
 
     kind = "imported"
 
     column: str = ""
     unit: str = ""
+    weights: Sequence[float] = ()
+    largest_misfit: float = 0.0
 
     def attach(
         self, molecules: Sequence[Molecule], *, forces: bool = False
@@ -80,6 +95,24 @@ class ImportedBase(Base):
             raise MolscatterError(
                 f"the unit of {name} is unknown; declare it with --energy-unit, as for `add`"
             )
+
+    def fitted(self, columns: Floats, values: Floats) -> Self:
+        weights = least_squares(columns, values)
+        misfit = float(np.abs(columns @ weights - values).max())
+        return replace(self, weights=weights.tolist(), largest_misfit=misfit)
+
+    def doubt(self, columns: Floats, value: float) -> str:
+        if not self.weights:
+            return ""
+        expected = float(columns @ self.weights)
+        # The nearest other unit, kJ/mol, is a factor of four away.
+        if abs(value - expected) <= max(3 * self.largest_misfit, abs(expected) / 2):
+            return ""
+        usual = f"{expected:.6g} {self.unit}".rstrip()
+        return (
+            f"its {self.column or self.name} is {value:.6g}, where the training set suggests "
+            f"{usual}; it may be in another unit"
+        )
 
     def _attach(self, molecule: Molecule) -> Molecule | MolscatterError:
         name = self._name_in(molecule)

@@ -301,6 +301,9 @@ class Model:
 
     def _doubt(self, molecule: Molecule, novelty: float, atom_novelty: Floats) -> str:
         reason = self.composition.doubt(molecule) or self.geometries.doubt(molecule)
+        if not reason and self.base:
+            columns = self.composition.columns([molecule]) / self.target.scales([molecule])
+            reason = self.base.doubt(columns[0], molecule.properties[self.base.name])
         if not reason and atom_novelty.max() <= 1 < novelty:
             reason = "its geometry seems to come from another method than the training set's"
         elif not reason and not novelty <= 1:

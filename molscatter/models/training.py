@@ -130,13 +130,14 @@ def fit_model(blueprint: Blueprint, data: TrainingSet) -> Fitted:
     composition = Composition.of(molecules)
     scales = blueprint.target.scales(molecules)
     bases = base_values(blueprint.base, molecules)
+    columns = composition.columns(molecules)
     fit = fit_regressor(
         blueprint.model,
         blueprint.descriptor,
         molecules,
         (data.values - bases) * scales,
         groups=data.groups,
-        baseline=composition.columns(molecules),
+        baseline=columns,
         forces=data.forces,
         features=data.features,
     )
@@ -149,7 +150,7 @@ def fit_model(blueprint: Blueprint, data: TrainingSet) -> Fitted:
         composition=composition,
         geometries=Geometries.of(molecules, with_forces=fit.used_forces),
         uncertainty=uncertainty,
-        base=blueprint.base,
+        base=blueprint.base and blueprint.base.fitted(columns / scales[:, None], bases),
         densities=blueprint.densities,
         mae=float(np.nanmean(np.abs(residuals))),
     )

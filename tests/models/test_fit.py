@@ -8,7 +8,14 @@ from ase.calculators.fd import calculate_numerical_forces
 from ase.calculators.singlepoint import SinglePointCalculator
 from rdkit import Chem
 
-from molscatter import Calculator, MolscatterError, WrongLabelWarning, fit, load_model
+from molscatter import (
+    Calculator,
+    MolscatterError,
+    UnfamiliarWarning,
+    WrongLabelWarning,
+    fit,
+    load_model,
+)
 from molscatter.chem.generation.space import Space
 from molscatter.chem.readers import from_smiles
 from molscatter.chem.rebuilding import rebuild, rebuild_all
@@ -161,3 +168,16 @@ def test_a_failure_in_building_does_not_cost_the_model(library, monkeypatch):
     monkeypatch.setattr("molscatter.chem.rebuilding.smiles_of", lambda _: 1 / 0)
     model = fit(structures[:12], energies[:12], model="ridge")
     assert model.from_smiles is None and model.assess("CO").unfamiliar
+
+
+def test_a_base_value_in_another_unit_is_flagged(library, tmp_path):
+    structures, energies = [atoms.copy() for atoms in library[1][:40]], library[2][:40]
+    for atoms, energy in zip(structures, energies, strict=True):
+        atoms.info["rough"] = 0.9 * energy
+    fit(structures, energies, delta="rough", model="ridge", smiles=False).save(tmp_path / "model")
+    model, atoms = load_model(tmp_path / "model"), structures[20]
+    assert not model.assess(atoms).unfamiliar
+    for factor in (1 / KCAL_PER_EV, 4.184):
+        atoms.info["rough"] = 0.9 * energies[20] * factor
+        with pytest.warns(UnfamiliarWarning, match="may be in another unit"):
+            model.predict(atoms)
