@@ -128,6 +128,13 @@ def test_forces_are_compared_like_values(store):
     assert (other.values, len(other.disagreements)) == (1, 1)
 
 
+def test_a_file_that_differs_from_a_label_method_is_no_conflict(filled):
+    ids = filled.labelled(Method())
+    again = [replace(m, properties={"gap": 99.0}) for m in filled.molecules(ids)]
+    added = filled.add(again, source="another paper")
+    assert (added.values, added.disagreements) == (len(ids), [])
+
+
 def test_sources_mix_only_on_request(store):
     store.add(valued({0: 1.0, 1: 2.0}), [Path("pbe/set.xyz")])
     added = store.add(valued({1: 20.0, 2: 30.0}), [Path("ccsd/set.xyz")])

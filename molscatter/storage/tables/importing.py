@@ -239,6 +239,8 @@ class Import:
             is_unique &= ~offer.agree(pairs)
         self._informative |= bool(is_unique.any())
         for source, pairs in rivals:
+            if state.sources[source].is_computed:
+                continue  # a label method's values are expected to differ from a file's
             positions = np.flatnonzero(is_unique & _differ(offer, pairs))
             self.added.disagreements += [conflict(p, source, pairs) for p in positions]
             is_unique[positions] = False  # one message for each entry
