@@ -30,7 +30,7 @@ from molscatter import fit
 from molscatter.chem.generation.space import Space
 from molscatter.chem.rebuilding import rebuild_all
 from molscatter.models.inputs import as_molecules
-from molscatter.models.training import groups_of
+from molscatter.models.training.blueprint import groups_of
 from molscatter.models.uncertainty import Uncertainty
 from molscatter.models.validation.splits import group_order
 from molscatter.molecules.bonds import graph_keys

@@ -11,7 +11,7 @@ import numpy as np
 from molscatter.features.engine import compute_features
 from molscatter.features.readouts import Readouts
 from molscatter.models.composition import Composition
-from molscatter.models.fitting import fit_regressor
+from molscatter.models.training.fitting import fit_regressor
 
 TESTED = 500
 FAULTS = {

@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from molscatter.features.transformer import Scattering
     from molscatter.models.calculator import Calculator
     from molscatter.models.file import load_model
-    from molscatter.models.in_memory import fit
     from molscatter.models.model import Model
+    from molscatter.models.training.in_memory import fit
     from molscatter.scattering.devices import computing_on
     from molscatter.scattering.images import MorletScattering2D
     from molscatter.scattering.volumes import HarmonicScattering3D
@@ -45,7 +45,7 @@ _HOMES = {
     "UnfamiliarWarning": "errors",
     "WrongLabelWarning": "errors",
     "computing_on": "scattering.devices",
-    "fit": "models.in_memory",
+    "fit": "models.training.in_memory",
     "load_atoms": "storage.atoms",
     "load_densities": "storage.densities",
     "load_model": "models.file",

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from molscatter.errors import MolscatterError
 from molscatter.features.presets import DEFAULT_PRESET, find_preset
 from molscatter.models.archive import check_model_path
-from molscatter.models.fitting import check_model
+from molscatter.models.training.fitting import check_model
 from molscatter.molecules.quantity import ATOMIZATION_ENERGY
 from molscatter.output.progress import say
 from molscatter.steps.densities import is_density

@@ -10,7 +10,7 @@ from molscatter.density import DENSITY
 from molscatter.errors import MolscatterError
 from molscatter.models.densities.model import OPERATOR
 from molscatter.models.densities.training import SETTINGS, errors_of, fit_operator
-from molscatter.models.training import groups_of
+from molscatter.models.training.blueprint import groups_of
 from molscatter.models.validation.evaluation import Scores
 from molscatter.molecules.property_name import PropertyName
 from molscatter.steps.folds import held_out_sets

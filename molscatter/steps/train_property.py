@@ -12,14 +12,11 @@ from molscatter.features.engine import compute_features
 from molscatter.features.presets import DEFAULT_PRESET
 from molscatter.models.arrays import Forces, Rows
 from molscatter.models.bases import Base
-from molscatter.models.cross_validation import cross_validate
-from molscatter.models.fitting import check_model, default_model, model_settings
 from molscatter.models.inputs import as_molecules
 from molscatter.models.model import Model, base_values
 from molscatter.models.registry import MODELS
-from molscatter.models.smiles_path import with_smiles_path
 from molscatter.models.target import Target, is_extensive
-from molscatter.models.training import (
+from molscatter.models.training.blueprint import (
     TRAINING_VERSION,
     Blueprint,
     Fitted,
@@ -29,6 +26,9 @@ from molscatter.models.training import (
     groups_of,
     rows_to_learn,
 )
+from molscatter.models.training.cross_validation import cross_validate
+from molscatter.models.training.fitting import check_model, default_model, model_settings
+from molscatter.models.training.smiles_path import with_smiles_path
 from molscatter.models.validation.evaluation import Evaluation
 from molscatter.molecules.molecule import is_built
 from molscatter.output.progress import say

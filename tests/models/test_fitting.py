@@ -10,11 +10,16 @@ from molscatter.features.batch import Batch
 from molscatter.features.presets import PRESETS
 from molscatter.features.readouts import Readouts
 from molscatter.models import Ridge
-from molscatter.models.fitting import check_model, default_model, fit_regressor, model_settings
 from molscatter.models.matrix.kinds import MatrixKind
 from molscatter.models.matrix.regressor import MatrixRegressor
 from molscatter.models.predictor import Predictor
 from molscatter.models.registry import MODELS
+from molscatter.models.training.fitting import (
+    check_model,
+    default_model,
+    fit_regressor,
+    model_settings,
+)
 from tests.samples import displaced, morse
 
 READOUTS = Readouts((1, 8))

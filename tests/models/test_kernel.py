@@ -7,8 +7,8 @@ from molscatter.models import Kernel
 from molscatter.models.atomwise.kernel.gaussian_process import solve
 from molscatter.models.atomwise.kernel.split import Split
 from molscatter.models.atomwise.kernel.sums import BatchGram, add_gram
-from molscatter.models.finite_differences import CentralDifferences
-from molscatter.models.threads import Threads
+from molscatter.models.solvers.finite_differences import CentralDifferences
+from molscatter.models.solvers.threads import Threads
 from tests.samples import dataset, displaced, morse
 
 

@@ -4,8 +4,8 @@ import io
 import pytest
 import torch
 
-from molscatter.models.descent import Schedule
-from molscatter.models.optimizer import SoapOptimizer
+from molscatter.models.solvers.descent import Schedule
+from molscatter.models.solvers.optimizer import SoapOptimizer
 
 
 def problem():

@@ -7,10 +7,10 @@ from molscatter.features.engine import compute_features
 from molscatter.features.readouts import Readouts
 from molscatter.models import Ridge
 from molscatter.models.composition import Composition
-from molscatter.models.fitting import fit_regressor
-from molscatter.models.outliers import find_outliers
 from molscatter.models.registry import MODELS
-from molscatter.models.threads import Threads
+from molscatter.models.solvers.outliers import find_outliers
+from molscatter.models.solvers.threads import Threads
+from molscatter.models.training.fitting import fit_regressor
 from tests.samples import displaced, morse
 
 NAMES = ["H2O", "CH4", "H2CO", "CH3OH", "C2H4"]

@@ -15,9 +15,9 @@ from molscatter.models.arrays import Floats, Rows
 from molscatter.models.composition import Composition
 from molscatter.models.densities.model import DensityModel
 from molscatter.models.densities.network import DensityNetwork
-from molscatter.models.descent import Schedule, descend
-from molscatter.models.optimizer import SoapOptimizer
-from molscatter.models.threads import reproducible_threads
+from molscatter.models.solvers.descent import Schedule, descend
+from molscatter.models.solvers.optimizer import SoapOptimizer
+from molscatter.models.solvers.threads import reproducible_threads
 from molscatter.molecules.molecule import Molecule
 from molscatter.scattering.devices import best_device
 from molscatter.scattering.precision import flushing_denormals, full_precision

@@ -12,8 +12,8 @@ from molscatter.models.arrays import Floats, Mask, Rows, least_squares
 from molscatter.models.matrix.formulas import ROWS_AT_ONCE, copy_distances, laplacian_kernel
 from molscatter.models.matrix.kinds import LAPLACIAN
 from molscatter.models.matrix.regressor import MatrixRegressor, Table
-from molscatter.models.outliers import Outliers
 from molscatter.models.regressor import Outcome
+from molscatter.models.solvers.outliers import Outliers
 from molscatter.models.validation.splits import group_order, hold_out
 
 TUNED_ON = 800  # samples; each of the 20 settings takes a solve

@@ -10,8 +10,8 @@ from molscatter.models.arrays import Floats, Rows
 from molscatter.models.matrix.design import DesignMatrix, NormalEquations, linear_gram
 from molscatter.models.matrix.kinds import PLS, RIDGE
 from molscatter.models.matrix.regressor import MatrixRegressor, Table
-from molscatter.models.outliers import Outliers
 from molscatter.models.regressor import Outcome
+from molscatter.models.solvers.outliers import Outliers
 from molscatter.models.validation.splits import assign_folds
 
 FOLDS = 10

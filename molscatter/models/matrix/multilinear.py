@@ -11,9 +11,9 @@ from molscatter.models.matrix.formulas import bilinear_terms, row_norms
 from molscatter.models.matrix.kinds import MULTILINEAR
 from molscatter.models.matrix.linear import FOLDS, Ridge
 from molscatter.models.matrix.regressor import MatrixRegressor, Table
-from molscatter.models.outliers import Outliers
 from molscatter.models.regressor import Outcome, RandomState, Samples, seed_of
-from molscatter.models.threads import reproducible_threads
+from molscatter.models.solvers.outliers import Outliers
+from molscatter.models.solvers.threads import reproducible_threads
 from molscatter.models.validation.splits import assign_folds
 
 MAX_ROWS = 10_000  # the factors are learned from this many samples

@@ -11,11 +11,11 @@ from sklearn.utils.validation import validate_data
 from molscatter.features.descriptor import Descriptor
 from molscatter.features.engine import compute_features
 from molscatter.models.arrays import Floats, Forces, Rows
-from molscatter.models.finite_differences import CentralDifferences
 from molscatter.models.matrix.kinds import MatrixKind
-from molscatter.models.outliers import Outliers, find_outliers
 from molscatter.models.regressor import Outcome, Regressor, Samples
-from molscatter.models.threads import reproducible_threads
+from molscatter.models.solvers.finite_differences import CentralDifferences
+from molscatter.models.solvers.outliers import Outliers, find_outliers
+from molscatter.models.solvers.threads import reproducible_threads
 from molscatter.molecules.geometry import Structure
 
 

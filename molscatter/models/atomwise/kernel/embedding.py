@@ -11,7 +11,7 @@ from molscatter.features.batch import Batch, chunks
 from molscatter.features.readouts import Readouts
 from molscatter.models.atomwise.kernel.space import KernelSpace, Landmarks
 from molscatter.models.atomwise.kernel.sums import add_gram
-from molscatter.models.threads import Threads
+from molscatter.models.solvers.threads import Threads
 from molscatter.molecules.geometry import Structure
 
 SHARD_ATOMS = {"cpu": 1000, "cuda": 20_000}  # a job for one thread, whose fields stay in its cache

@@ -15,7 +15,7 @@ from molscatter.models.arrays import Floats, Rows
 from molscatter.models.atomwise.kernel.embedding import Atoms, Embedding
 from molscatter.models.atomwise.kernel.gaussian_process import leave_groups_out
 from molscatter.models.atomwise.kernel.sums import BatchGram
-from molscatter.models.descent import Schedule, add_gradients, descend
+from molscatter.models.solvers.descent import Schedule, add_gradients, descend
 from molscatter.molecules.geometry import Structure
 
 BETAS = (0.8, 0.95)  # shorter memories than Adam's usual, as there are only some hundred steps

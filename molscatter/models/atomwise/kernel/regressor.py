@@ -19,11 +19,11 @@ from molscatter.models.atomwise.regressor import (
     checked_forces,
     read_sample,
 )
-from molscatter.models.descent import Schedule
-from molscatter.models.finite_differences import CentralDifferences
-from molscatter.models.outliers import SUSPECT, WRONG_IN_FITTED_MODEL, find_outliers
 from molscatter.models.regressor import Outcome, RandomState, seed_of
-from molscatter.models.threads import reproducible_threads
+from molscatter.models.solvers.descent import Schedule
+from molscatter.models.solvers.finite_differences import CentralDifferences
+from molscatter.models.solvers.outliers import SUSPECT, WRONG_IN_FITTED_MODEL, find_outliers
+from molscatter.models.solvers.threads import reproducible_threads
 from molscatter.scattering.devices import best_device
 
 MOLECULES_PER_STEP = 10  # a small set gets fewer steps, or the metric would overfit it

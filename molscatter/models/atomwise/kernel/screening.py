@@ -5,8 +5,8 @@ from dataclasses import replace
 from molscatter.models.arrays import Floats, Rows
 from molscatter.models.atomwise.kernel.embedding import Embedding
 from molscatter.models.atomwise.regressor import Molecules
-from molscatter.models.outliers import Outliers, find_outliers
-from molscatter.models.threads import Threads
+from molscatter.models.solvers.outliers import Outliers, find_outliers
+from molscatter.models.solvers.threads import Threads
 
 TOLERANCE = 1e-4  # of the points' variance; a few times more than a final fit may ignore
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from molscatter.features.batch import chunks
-from molscatter.models.threads import Threads
+from molscatter.models.solvers.threads import Threads
 
 BLOCK = 640  # atoms; a block of the kernel then stays in the cache
 BATCH_BLOCK = 400  # atoms; smaller, so that a batch's few thousand make jobs for several threads

@@ -18,11 +18,11 @@ from molscatter.models.atomwise.regressor import (
     checked_forces,
     read_sample,
 )
-from molscatter.models.descent import Schedule
-from molscatter.models.optimizer import SoapOptimizer
-from molscatter.models.outliers import WRONG_IN_FIXED_KERNEL, Outliers
 from molscatter.models.regressor import Outcome, RandomState, seed_of
-from molscatter.models.threads import Threads, reproducible_threads
+from molscatter.models.solvers.descent import Schedule
+from molscatter.models.solvers.optimizer import SoapOptimizer
+from molscatter.models.solvers.outliers import WRONG_IN_FIXED_KERNEL, Outliers
+from molscatter.models.solvers.threads import Threads, reproducible_threads
 from molscatter.models.validation.splits import hold_out
 from molscatter.scattering.devices import best_device
 

@@ -11,8 +11,8 @@ from molscatter.features.batch import Batch
 from molscatter.features.readouts import Readouts
 from molscatter.models.arrays import Floats, Forces, Rows
 from molscatter.models.atomwise.neural.network import Network
-from molscatter.models.descent import Schedule, add_gradients, descend
-from molscatter.models.threads import Threads
+from molscatter.models.solvers.descent import Schedule, add_gradients, descend
+from molscatter.models.solvers.threads import Threads
 from molscatter.molecules.geometry import Structure
 
 SHARD_ATOMS = 250  # at least; for fewer, a thread's time would go to torch's overhead

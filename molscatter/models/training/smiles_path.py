@@ -13,9 +13,15 @@ from molscatter.chem.rebuilding import rebuild_all
 from molscatter.errors import MolscatterError
 from molscatter.features.presets import DEFAULT_PRESET
 from molscatter.models.arrays import Rows
-from molscatter.models.fitting import default_model
 from molscatter.models.model import Model
-from molscatter.models.training import Blueprint, Fitted, TrainingSet, descriptor_for, fit_model
+from molscatter.models.training.blueprint import (
+    Blueprint,
+    Fitted,
+    TrainingSet,
+    descriptor_for,
+    fit_model,
+)
+from molscatter.models.training.fitting import default_model
 from molscatter.models.validation.splits import MIN_GROUPS
 from molscatter.molecules.molecule import Molecule
 from molscatter.output.progress import say

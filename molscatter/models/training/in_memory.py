@@ -15,12 +15,10 @@ from molscatter.errors import MolscatterError, WrongLabelWarning, unknown
 from molscatter.features.presets import DEFAULT_PRESET
 from molscatter.models.arrays import Floats, Forces
 from molscatter.models.bases import Base, ImportedBase, MethodBase, base_column
-from molscatter.models.fitting import check_model, default_model
 from molscatter.models.inputs import MoleculeLike, as_molecules, is_single, numbered
 from molscatter.models.model import Model
-from molscatter.models.smiles_path import with_smiles_path
 from molscatter.models.target import Target, is_extensive
-from molscatter.models.training import (
+from molscatter.models.training.blueprint import (
     Blueprint,
     TrainingSet,
     descriptor_for,
@@ -28,6 +26,8 @@ from molscatter.models.training import (
     groups_of,
     rows_to_learn,
 )
+from molscatter.models.training.fitting import check_model, default_model
+from molscatter.models.training.smiles_path import with_smiles_path
 from molscatter.molecules.bonds import graph_keys
 from molscatter.molecules.molecule import Molecule, quantities_of
 from molscatter.molecules.quantity import ATOMIZATION_ENERGY, ENERGY_UNIT, FORCES, Quantity

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from molscatter.errors import MolscatterError
 from molscatter.models.arrays import Floats, Rows, least_squares
 from molscatter.models.model import Model, base_values
-from molscatter.models.training import Blueprint, TrainingSet, fit_model
+from molscatter.models.training.blueprint import Blueprint, TrainingSet, fit_model
 from molscatter.models.validation.evaluation import Evaluation
 from molscatter.models.validation.importance import importance
 from molscatter.models.validation.splits import MIN_GROUPS, group_order

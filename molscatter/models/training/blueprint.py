@@ -14,10 +14,10 @@ from molscatter.models.arrays import Floats, Forces, Rows
 from molscatter.models.bases import Base
 from molscatter.models.composition import Composition
 from molscatter.models.densities.sources import DensitySource
-from molscatter.models.fitting import fit_regressor
 from molscatter.models.geometries import Geometries
 from molscatter.models.model import Model, base_values
 from molscatter.models.target import Target
+from molscatter.models.training.fitting import fit_regressor
 from molscatter.models.uncertainty import Uncertainty
 from molscatter.models.validation.splits import MIN_GROUPS
 from molscatter.molecules.molecule import Molecule

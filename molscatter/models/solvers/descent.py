@@ -7,7 +7,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from molscatter.models.threads import Threads
+from molscatter.models.solvers.threads import Threads
 from molscatter.output.progress import progress_bar
 
 T = TypeVar("T")

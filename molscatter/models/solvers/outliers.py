@@ -15,7 +15,7 @@ import scipy.linalg
 from scipy.ndimage import median_filter
 
 from molscatter.models.arrays import Floats, Mask, Rows, least_squares
-from molscatter.models.threads import Threads
+from molscatter.models.solvers.threads import Threads
 
 BLOCK = 1000  # samples judged together; the cost for each grows with the square of this
 MIN_SAMPLES = 20  # with fewer, the typical error is itself unknown

@@ -1,0 +1,1 @@
+"""What several regressors fit with: optimizers, differences, and the search for wrong labels."""
