@@ -12,6 +12,7 @@ from molscatter.scattering.images import MorletScattering2D
 from molscatter.scattering.rototranslation import RotoTranslationScattering2D
 from molscatter.scattering.scattering1d import Scattering1D
 from molscatter.scattering.scattering2d import Scattering2D
+from molscatter.scattering.synthesis import synthesize
 from molscatter.scattering.volumes import HarmonicScattering3D
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ __all__ = [
     "RotoTranslationScattering2D",
     "Scattering1D",
     "Scattering2D",
+    "synthesize",
 ]
 
 _NEED_SKLEARN = {"AffineClassifier": "affine"}

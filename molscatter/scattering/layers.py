@@ -20,7 +20,7 @@ from molscatter.scattering.plans import LANES, Tables, Terms, fft_plan
 from molscatter.scattering.reductions import has_numba
 
 NEGLIGIBLE = 1e-6  # of a filter's peak; float32 loses as much in an FFT
-FEWEST_PACKED = 2  # fields; one alone would leave too many lanes empty
+MAX_ALONE = 8192  # points; torch is faster for a larger field that would leave seven lanes empty
 WORTH_A_THREAD = 500_000  # points, or about a millisecond
 
 
@@ -49,15 +49,20 @@ class Filters:
         passed = np.abs(flat) > NEGLIGIBLE * np.abs(flat).max(axis=1, keepdims=True)
         self._owners, self._sources = np.nonzero(passed)
         self._weights = flat[passed] / flat.shape[1]  # the inverse FFT divides by nothing
-        self._tensors: dict[tuple[torch.device, torch.dtype], tuple[Tensor, Tensor]] = {}
+        self._tensors: dict[tuple[torch.device, torch.dtype], tuple[Tensor, Sequence[Tensor]]] = {}
 
     def __call__(self, spectra: Tensor) -> Tensor:
         """(blocks, source points, lanes) to spectra (filters, blocks, lanes, *grid)."""
         sources, weights = self._by_target(spectra)
-        terms = spectra.mT.index_select(2, sources).unflatten(2, (weights.shape[1], -1))
-        parts = zip(terms.unbind(2), weights[:, :, None, None].unbind(1), strict=True)
-        products = (term * weight for term, weight in parts)
-        return sum(products, start=next(products)).unflatten(3, self.grid)
+        blocks, _, lanes = spectra.shape
+        terms = spectra.mT.gather(2, sources.expand(blocks, lanes, -1))
+        if len(weights) == 1:
+            return (terms * weights[0]).view(self.count, blocks, lanes, *self.grid)
+        first, *others = terms.chunk(len(weights), dim=2)
+        total = first * weights[0]
+        for term, weight in zip(others, weights[1:], strict=True):
+            total.addcmul_(term, weight)
+        return total.view(self.count, blocks, lanes, *self.grid)
 
     def convolve(self, spectra: Tensor) -> Tensor:
         """The same results in space."""
@@ -80,8 +85,8 @@ class Filters:
         frequencies = tuple(sign * each for each in np.unravel_index(sources, self.source))
         return np.ravel_multi_index(frequencies, self.grid, mode="wrap")
 
-    def _by_target(self, like: Tensor) -> tuple[Tensor, Tensor]:
-        """Sources (aliases × points) and weights (filters, aliases, points), filled with zeros."""
+    def _by_target(self, like: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
+        """Sources (aliases × points) and, for each alias, weights (filters, 1, 1, points)."""
         key = like.device, like.dtype
         if key not in self._tensors:
             used, which = np.unique(self._sources, return_inverse=True)
@@ -96,7 +101,7 @@ class Filters:
             with torch.inference_mode(False):  # a later call may need gradients
                 self._tensors[key] = (
                     torch.from_numpy(sources.ravel()).to(like.device),
-                    torch.from_numpy(weights).to(like),
+                    torch.from_numpy(weights).to(like)[:, :, None, None].unbind(1),
                 )
         return self._tensors[key]
 
@@ -116,7 +121,7 @@ class Average:
     def __call__(self, spectra: Tensor) -> Tensor:
         """(blocks, points, lanes) to (blocks, lanes, kept points)."""
         inside: tuple[Any, ...] = (..., *(slice(each.start, each.stop) for each in self.kept))
-        return self.window.convolve(spectra)[0].real[inside].flatten(2)
+        return self.window.convolve(spectra).squeeze(0).real[inside].flatten(2)
 
 
 class Layer:
@@ -128,18 +133,23 @@ class Layer:
     def __call__(self, fields: Fields, *, is_last: bool) -> Fields:
         """Each wavelet's fields in turn. The last layer of a path need not give their spectra."""
         spectra, group = fields.spectra, fields.group
+        is_alone = self.wavelets.count * len(spectra) == 1 and prod(self.wavelets.grid) > MAX_ALONE
         if spectra.shape[2] == LANES:
-            averages, moduli = _Fused.apply(spectra, self, is_last)
-        elif fits_lanes(spectra) and self.wavelets.count * len(spectra) >= FEWEST_PACKED:
+            averages, moduli = _fused(spectra, self, is_last)
+        elif fits_lanes(spectra) and not is_alone:
             # Too few fields came to fill the lanes, so the wavelets fill them.
             group = self.wavelets.count * len(spectra)
             products = packed(self.wavelets(spectra).reshape(group, -1))
-            averages, moduli = _Fused.apply(products, self._after_wavelets, is_last)
+            averages, moduli = _fused(products, self._after_wavelets, is_last)
         else:
             averages, moduli = self.in_torch(spectra, is_last)
         lanes = moduli.shape[3]
-        averages = averages.reshape(-1, -(-group // lanes) * lanes, averages.shape[3])[:, :group]
-        return Fields(spectra=moduli.flatten(0, 1), group=group, averages=averages.flatten(0, 1))
+        filled, kept = -(-group // lanes) * lanes, averages.shape[3]
+        if filled != group:
+            averages = averages.view(-1, filled, kept)[:, :group]
+        return Fields(
+            spectra=moduli.flatten(0, 1), group=group, averages=averages.reshape(-1, kept)
+        )
 
     def in_torch(self, spectra: Tensor, is_last: bool) -> tuple[Tensor, Tensor]:
         """Averages (wavelets, blocks, lanes, kept) and spectra (same two, points, lanes)."""
@@ -171,10 +181,10 @@ class Layer:
 
 def first_fields(signals: Tensor, average: Average) -> Fields:
     """Padded signals, (count, *grid), as the input of a first layer."""
-    spectra = torch.fft.fftn(signals, dim=_last(signals.shape[1:])).flatten(1)[..., None]
-    averages = average(spectra)[:, 0]
+    spectra = torch.fft.fftn(signals, dim=_last(signals.shape[1:])).flatten(1).unsqueeze(2)
+    averages = average(spectra).flatten(0, 1)
     if fits_lanes(spectra) and len(spectra) > LANES // 2:
-        spectra = packed(spectra[..., 0])
+        spectra = packed(spectra.squeeze(2))
     return Fields(spectra=spectra, group=len(signals), averages=averages)
 
 
@@ -185,33 +195,37 @@ def fits_lanes(spectra: Tensor) -> bool:
 
 def packed(spectra: Tensor) -> Tensor:
     """(fields, points) as (blocks, points, LANES)."""
-    if len(spectra) % LANES:
-        spectra = torch.cat([spectra, spectra.new_zeros(-len(spectra) % LANES, spectra.shape[1])])
-    return spectra.unflatten(0, (-1, LANES)).mT.contiguous()
+    count, points = spectra.shape
+    if count % LANES:
+        spectra = torch.cat([spectra, spectra.new_zeros(-count % LANES, points)])
+    return spectra.reshape(-1, LANES, points).mT.contiguous()
 
 
-class _Fused(torch.autograd.Function):
+def _fused(spectra: Tensor, layer: Layer, is_last: bool) -> tuple[Tensor, Tensor]:
     """`Layer.in_torch`, by the loops of `fused_layers`."""
+    if spectra.requires_grad and torch.is_grad_enabled():
+        return _Differentiable.apply(spectra, layer, is_last)
+    from molscatter.scattering import fused_layers
 
+    inputs, tables = spectra.numpy(force=True), layer.tables
+    points, pairs = len(tables.plan.places), (layer.wavelets.count, len(inputs))
+    averages = np.empty((*pairs, LANES, len(tables.kept)), np.float32)
+    moduli = spectra.new_empty(*pairs, 0 if is_last else points, LANES)
+
+    def run(share: np.ndarray) -> None:
+        work = spectra.new_empty(2, points, LANES).numpy()  # torch aligns it for the registers
+        fused_layers.forward(inputs, tables, share, work, averages, moduli.numpy())
+
+    list(across_threads(run, _shares(layer, len(inputs)), spectra.device))
+    return torch.from_numpy(averages), moduli
+
+
+class _Differentiable(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, spectra: Tensor, layer: Layer, is_last: bool) -> tuple[Tensor, Tensor]:
-        from molscatter.scattering import fused_layers
-
         ctx.save_for_backward(spectra)
         ctx.layer, ctx.is_last = layer, is_last
-        points, pairs = prod(layer.wavelets.grid), (layer.wavelets.count, len(spectra))
-        averages = spectra.real.new_empty(*pairs, LANES, len(layer.tables.kept))
-        moduli = spectra.new_empty(*pairs, 0 if is_last else points, LANES)
-
-        def run(share: np.ndarray) -> None:
-            work = spectra.new_empty(2, points, LANES).numpy()
-            inputs = spectra.detach().numpy()
-            fused_layers.forward(
-                inputs, layer.tables, share, work, averages.numpy(), moduli.numpy()
-            )
-
-        list(across_threads(run, _shares(layer, len(spectra)), spectra.device))
-        return averages, moduli
+        return _fused(spectra, layer, is_last)
 
     @staticmethod
     def backward(ctx: Any, averages: Tensor, moduli: Tensor) -> tuple[Tensor, None, None]:

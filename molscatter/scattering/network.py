@@ -14,7 +14,7 @@ from torch import Tensor
 
 from molscatter.errors import MolscatterError, unknown
 from molscatter.scattering.cascade import Cascade
-from molscatter.scattering.cores import across_threads, keep_freed_memory
+from molscatter.scattering.cores import across_threads, keep_freed_memory, thread_count
 from molscatter.scattering.estimator import Transformer
 from molscatter.scattering.filters import Spectra, cropped
 from molscatter.scattering.layers import Average, Fields, Filters, Layer, first_fields
@@ -23,7 +23,7 @@ from molscatter.scattering.plans import LANES
 from molscatter.scattering.precision import full_precision
 from molscatter.scattering.signals import flat_signals
 
-POINTS_AT_ONCE = {"cpu": 1 << 16, "cuda": 1 << 22}
+POINTS_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 22}
 MAX_POINTS_IN_LANES = 1 << 20  # a signal with more goes through alone, to bound the memory
 MAX_PATHS = 1_000_000
 
@@ -110,10 +110,10 @@ class Network(Generic[Path]):
         rows = torch.tensor(self._rows, device=signals.device)
 
         def scatter(part: Tensor) -> Tensor:
-            return torch.cat(self._scatter(part)).index_select(0, rows).transpose(0, 1)
+            return torch.cat(self._scatter(part)).transpose(0, 1).index_select(1, rows)
 
         parts = list(across_threads(scatter, self._parts(signals), signals.device))
-        return torch.cat(parts).contiguous().unflatten(2, positions)
+        return (parts[0] if len(parts) == 1 else torch.cat(parts)).unflatten(2, positions)
 
     def separate(self, signals: Tensor) -> list[Tensor]:
         """(count, *shape) to (count, positions) for each path."""
@@ -126,6 +126,9 @@ class Network(Generic[Path]):
         if points > MAX_POINTS_IN_LANES:
             return signals.split(1)
         blocks = POINTS_AT_ONCE.get(signals.device.type, 1) // (points * LANES)
+        if signals.is_cpu and not signals.requires_grad and len(signals) > LANES:
+            # Threads share whole parts best. A backward pass can only share each layer.
+            blocks = min(blocks, -(-len(signals) // (LANES * thread_count())))
         return signals.split(max(blocks, 1) * LANES)
 
     @full_precision()
@@ -138,9 +141,10 @@ class Network(Generic[Path]):
                 yield band, layer(fields, is_last=not self._children[(*path, band)])
 
         keep_freed_memory()
+        count = len(signals)
         cascade = Cascade(
             propagate=propagate,
-            average=lambda fields: fields.averages.unflatten(0, (-1, len(signals))),
+            average=lambda fields: fields.averages.view(-1, count, fields.averages.shape[1]),
             max_order=self.design.max_order,
         )
         padded = pad(signals, self.axes, self.design.padding)

@@ -32,7 +32,7 @@ from molscatter.scattering.padding import PaddedAxis, Padding, checked_padding
 
 # A modulus is sampled at least this many times its wavelet's bandwidth. The aliasing that reaches
 # an average falls as the 2.5th power of that rate, and the next wavelets need the higher one.
-LAST_RATE, INNER_RATE = 20, 40
+LAST_RATE, INNER_RATE = 20, 32
 REACH = 4.2  # standard deviations, beyond which a Gaussian has 1e-5 of its sum
 
 
@@ -195,9 +195,12 @@ class _SignalDesign(Design[SignalPath]):
     def bands_after(self, path: Bands) -> list[Band]:
         bank = min(len(path), len(self.Q) - 1)
         shapes = self._banks[bank]
+        octaves = [_octave(shape) for shape in shapes]  # the first spans several
 
         def grid(n: int) -> tuple[int, int]:
-            return _octave(shapes[n]), self._step(shapes[n], path)
+            """An octave shares its highest wavelet's grid, since fewer bands mean fewer calls."""
+            j = octaves[n]
+            return j, self._step(shapes[octaves.index(j) if j else n], path)
 
         return [
             Band(bank=bank, j=j, members=tuple(members), step=step)

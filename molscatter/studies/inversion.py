@@ -1,6 +1,5 @@
 """Recovering a geometry, or a density, from its coefficients by gradient descent."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from molscatter.features.batch import Batch
 from molscatter.features.descriptor import Descriptor
 from molscatter.models.arrays import Floats
 from molscatter.molecules.geometry import Structure
-from molscatter.scattering.precision import full_precision
+from molscatter.scattering.synthesis import descend, synthesize
 from molscatter.scattering.volumes import HarmonicScattering3D
 
 # Relative mismatches of the coefficients:
@@ -63,20 +62,25 @@ def recover_geometry(
     bands = [scales >= factor * finest for factor in BANDS]
     bands = [band for band in bands if band.any()]
 
-    def descend(positions: Tensor, band: NDArray[np.bool_], steps: int) -> float:
+    def match(start: Floats, band: NDArray[np.bool_], steps: int) -> Recovered:
         weights = torch.from_numpy(band / band.sum()) / sizes.square()
-        return _descend(lambda x: (features(x) - wanted).square() @ weights, positions, steps)
+
+        def loss(positions: Tensor) -> Tensor:
+            return (features(positions) - wanted).square() @ weights
+
+        positions = descend(lambda x: loss(x) + MATCHED**2, torch.tensor(start), steps=steps)
+        return Recovered(positions.numpy(), loss(positions).sqrt().item())
 
     best = Recovered(start, np.inf)
     for attempt in range(attempts):
         origin = best.values if attempt % 3 == 2 else start
         shake = SHAKE if attempt > 1 else 0.0  # the first two differ only in their first band
-        positions = torch.tensor(origin + random.normal(0, shake, start.shape))
+        found = Recovered(origin + random.normal(0, shake, start.shape), np.inf)
         for band in bands[attempt % 2 :] or bands:
-            least = descend(positions, band, FIRST_STEPS)
-        if least < PROMISING:
-            least = descend(positions, bands[-1], LAST_STEPS)
-        best = min(best, Recovered(positions.detach().numpy(), least), key=lambda r: r.mismatch)
+            found = match(found.values, band, steps=FIRST_STEPS)
+        if found.mismatch < PROMISING:
+            found = match(found.values, bands[-1], steps=LAST_STEPS)
+        best = min(best, found, key=lambda r: r.mismatch)
         if best.mismatch < REACHED:
             break
     return best
@@ -92,35 +96,8 @@ def recover_volume(original: NDArray[np.float32], steps: int = 100, seed: int = 
     blob = np.exp(-np.square(offsets / original.shape * 7).sum(-1).T / 2)
     blob *= np.random.default_rng(seed).uniform(0.5, 1.5, blob.shape)
     blob *= original.sum() / blob.sum()
-    roots = torch.tensor(np.sqrt(blob), dtype=torch.float32).contiguous()
-
-    def loss(roots: Tensor) -> Tensor:
-        return (scattering(roots.square()) / wanted).log().square().mean()
-
-    least = _descend(loss, roots, steps=steps)
-    return Recovered(roots.detach().square().double().numpy(), least)
-
-
-@full_precision()
-def _descend(loss: Callable[..., Tensor], values: Tensor, steps: int) -> float:
-    """L-BFGS, in place. Returns the square root of the final loss."""
-    optimizer = torch.optim.LBFGS(
-        [values.requires_grad_()],
-        max_iter=steps,
-        history_size=60,
-        tolerance_change=1e-9,
-        line_search_fn="strong_wolfe",
-    )
-
-    def closure() -> Tensor:
-        optimizer.zero_grad()
-        # The logarithm keeps the first steps short, and the last ones from looking converged.
-        value = (loss(values) + MATCHED**2).log()
-        value.backward()
-        return value
-
-    optimizer.step(closure)
-    return loss(values.detach()).sqrt().item()
+    found = synthesize(scattering, wanted, start=blob, nonnegative=True, steps=steps)
+    return Recovered(found.signal.double().numpy(), found.mismatch)
 
 
 def _group_sizes(values: Tensor, labels: dict[str, np.ndarray]) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from ase.build import molecule
 
 from molscatter import Scattering
-from molscatter.scattering import HarmonicScattering3D, MorletScattering2D, devices
+from molscatter.scattering import HarmonicScattering3D, MorletScattering2D, Scattering2D, devices
 from molscatter.scattering.cores import across_threads
 from molscatter.scattering.devices import best_device, computing_on
 from molscatter.scattering.precision import full_precision
@@ -23,6 +23,7 @@ def everything():
         HarmonicScattering3D(1, (8, 8, 8), L=1)(volume).numpy(),
         MorletScattering2D(1, (8, 8), L=2)(volume).numpy(),
         Scattering("kymatio-qm7", J=1, L=1).transform([molecule("H2"), molecule("H2O")]),
+        Scattering2D(2, (8, 8), L=2)(volume).numpy(),
         Scattering().transform([molecule("H2O")]),
     ]
 
