@@ -48,7 +48,7 @@ AddHydrogensOption = Annotated[
     typer.Option(
         "--add-hydrogens",
         help="Guess the hydrogens of XYZ, PDB or MOL2 coordinates that have none, from the bond "
-        "lengths. Check the formulas: about 1.5% come out wrong.",
+        "lengths. Check the formulas: a tautomer or a zwitterion may come out wrong.",
     ),
 ]
 CountOption = Annotated[
