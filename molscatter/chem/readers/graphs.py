@@ -1,5 +1,6 @@
 """From RDKit's molecules to ours: what is missing is built, and what is given is kept."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -85,12 +86,27 @@ def built(graph: Chem.Mol, source: str) -> Draft:
         molecule = embed(freed)
         notes.append("no geometry has the hands marked at its bridgeheads, so its rings chose them")
     notes.insert(0, f"hydrogens and a 3D geometry built from {source} ({molecule.geometry})")
-    centres = Chem.FindPotentialStereo(canonical or graph)
-    if any(centre.specified != Chem.StereoSpecified.Specified for centre in centres):
+    if _leaves_isomers_open(canonical or graph):
         notes.append("its stereochemistry is not fully given; one isomer was built")
     if len(Chem.GetMolFrags(graph)) > 1:
         notes.append("a salt or mixture: its parts were set side by side, in no real arrangement")
     return Draft(molecule, notes=notes, has_all_atoms=True, is_built=True)
+
+
+def _leaves_isomers_open(graph: Chem.Mol) -> bool:
+    """RDKit takes any octahedron or bipyramid for a stereocentre, even that of SF6 or RSF5."""
+    polyhedra = Chem.StereoType.Atom_Octahedral, Chem.StereoType.Atom_TrigonalBipyramidal
+    for centre in Chem.FindPotentialStereo(graph):
+        if centre.specified == Chem.StereoSpecified.Specified:
+            continue
+        if centre.type not in polyhedra:
+            return True
+        atom = graph.GetAtomWithIdx(centre.centeredOn)
+        ranks = Chem.CanonicalRankAtoms(graph, breakTies=False)
+        ligands = Counter(ranks[ligand.GetIdx()] for ligand in atom.GetNeighbors())
+        if atom.GetTotalDegree() - max(ligands.values(), default=0) > 1:
+            return True
+    return False
 
 
 def _without_bridgehead_marks(graph: Chem.Mol) -> Chem.Mol | None:

@@ -42,6 +42,22 @@ def test_charges_radicals_and_stereocentres(read):
 
 
 @pytest.mark.parametrize(
+    ("smiles", "is_open"),
+    [
+        ("CC(N)O", True),
+        ("C[C@H](N)O", False),
+        ("CC=CC", True),
+        ("FS(F)(F)(F)(F)F", False),
+        ("ClS(F)(F)(F)(F)F", False),
+        ("ClS(F)(F)(F)(F)Cl", True),
+    ],
+)
+def test_a_note_says_when_an_isomer_was_chosen(read, smiles, is_open):
+    (record,) = read("a.smi", smiles)
+    assert any("one isomer was built" in note for note in record.notes) == is_open
+
+
+@pytest.mark.parametrize(
     ("smiles", "cause"),
     [
         ("C1CC", "unclosed ring"),
