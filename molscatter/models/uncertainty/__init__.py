@@ -7,7 +7,6 @@ from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betainc
 
 from molscatter.errors import MolscatterError
 from molscatter.models.arrays import Floats
@@ -131,6 +130,8 @@ class Uncertainty:
 
 def _calibrate(*, errors: Floats, variances: Floats) -> tuple[float, float]:
     """The exponent that follows the errors best, and the width that covers `LEVEL` of new ones."""
+    from scipy.special import betainc  # slow to import, and predictions do without it
+
     rank = ceil(LEVEL * (len(errors) + 1))
     if rank > len(errors):  # even the largest of so few is exceeded too often
         return PRIOR_EXPONENT, inf

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from molscatter.models.arrays import Floats
 from molscatter.models.uncertainty.environments import Environments
@@ -86,6 +85,8 @@ def _sample(structures: Sequence[Structure]) -> tuple[Environments, NDArray[np.i
 
 def _logistic(*, negatives: NDArray[np.float32], positives: NDArray[np.float32]) -> Floats:
     """A fixed number of Newton steps, so that the result does not hang on a stopping rule."""
+    from scipy.special import expit  # slow to import, and predictions do without it
+
     features = np.vstack([negatives, positives], dtype=np.float64)
     labels = np.repeat([0.0, 1.0], [len(negatives), len(positives)])
     weights = np.zeros(features.shape[1])
