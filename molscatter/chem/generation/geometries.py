@@ -47,8 +47,8 @@ def conformers(smiles: str, count: int) -> list[Molecule]:
     return list(found.values())
 
 
-def displaced(conformer: Molecule, temperature: float) -> Iterator[Molecule]:
-    """Endless samples of Langevin dynamics in the force field, at `temperature` (K)."""
+def displaced(conformer: Molecule, temperature: float, *, steps: int = STEPS) -> Iterator[Molecule]:
+    """Endless samples, `steps` apart, of the force field's Langevin dynamics at `temperature` K."""
     graph = Chem.AddHs(Chem.MolFromSmiles(conformer.smiles))
     placed = _placed(graph, conformer)  # the field points into it, so it must stay alive
     field, origin = force_field(placed)
@@ -58,7 +58,7 @@ def displaced(conformer: Molecule, temperature: float) -> Iterator[Molecule]:
     positions = conformer.positions.flatten()
     velocities = random.normal(0, speed, len(positions))
     while True:
-        for kick in random.normal(0, speed * np.sqrt(1 - damping**2), (STEPS, len(positions))):
+        for kick in random.normal(0, speed * np.sqrt(1 - damping**2), (steps, len(positions))):
             coordinates = positions.tolist()
             field.CalcEnergy(coordinates)  # refreshes its cached distances
             velocities -= TIME_STEP * np.array(field.CalcGrad(coordinates))

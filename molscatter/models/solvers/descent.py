@@ -42,6 +42,7 @@ def descend(
     schedule: Schedule,
     batches: Iterable[T],
     backward: Callable[[T], None],
+    steps: range | None = None,
 ) -> None:
     """Take one step for each batch, until the schedule ends.
 
@@ -51,9 +52,11 @@ def descend(
         schedule: The number of steps, and their learning rates.
         batches: At least as many as there are steps.
         backward: It leaves a batch's gradients in the parameters.
+        steps: Those of the schedule to take, if not all.
     """
-    with progress_bar(description, schedule.steps) as advance, torch.enable_grad():
-        for step, batch in zip(range(schedule.steps), batches, strict=False):
+    steps = range(schedule.steps) if steps is None else steps
+    with progress_bar(description, len(steps)) as advance, torch.enable_grad():
+        for step, batch in zip(steps, batches, strict=False):
             for group in optimizer.param_groups:
                 group["lr"] = schedule(step)
             backward(batch)

@@ -3,7 +3,7 @@
 Energies must be fitted to four digits, where plain Adam crawls along narrow valleys.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -64,6 +64,27 @@ class SoapOptimizer(Optimizer):
                 if weight.grad is not None:
                     self._update(weight, weight.grad, group)
         return loss
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Its state by name, which needs no pickle to be saved."""
+        found = {}
+        for place, weight in enumerate(self.param_groups[0]["params"]):
+            for name, value in self.state[weight].items():
+                parts = value if isinstance(value, list) else [torch.as_tensor(value)]
+                found |= {f"optimizer.{place}.{name}.{k}": part for k, part in enumerate(parts)}
+        return found
+
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        """The inverse of `tensors`."""
+        for place, weight in enumerate(self.param_groups[0]["params"]):
+            if f"optimizer.{place}.step.0" not in tensors:
+                continue
+            state = self.state[weight]
+            for name, initial in _initial_state(weight).items():
+                keys = [f"optimizer.{place}.{name}.{k}" for k in range(2)]
+                parts = [tensors[key].to(weight.device) for key in keys if key in tensors]
+                state[name] = parts if isinstance(initial, list) else parts[0]
+            state["step"] = int(state["step"])
 
     def _update(self, weight: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
         state = self.state[weight]

@@ -1,0 +1,200 @@
+"""Rounds of drawing, labelling and training. All that is finished stays in one folder."""
+
+import json
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass, replace
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from distillation.families import FAMILY, MAX_CHARGE, draw_families
+from distillation.teacher import FREE_ATOMS, Teacher
+from distillation.wandering import wandered
+from molscatter.features.readouts import Readouts
+from molscatter.models.arrays import Floats, least_squares
+from molscatter.models.potential.evaluation import evaluate
+from molscatter.models.potential.frames import Frames
+from molscatter.models.potential.gradients import RecordedGradients, ShardedGradients
+from molscatter.models.potential.loss import Loss
+from molscatter.models.potential.network import Network
+from molscatter.models.potential.training import Trainer
+from molscatter.models.solvers.descent import Schedule
+from molscatter.models.solvers.optimizer import SoapOptimizer
+from molscatter.models.solvers.threads import Threads
+
+READOUTS = Readouts(elements=tuple(FREE_ATOMS))
+ARCHITECTURE = {"orders": 3, "width": 32, "hidden": 128}
+CHARGES = [charge for charge in range(-MAX_CHARGE, MAX_CHARGE + 1) if charge]
+LOSS = Loss(forces=3.0, differences=1.5, charges=20.0)
+UNIT = 16.0  # kcal/mol
+
+FAMILIES_PER_JOB = 100
+HELD_OUT_JOBS = 30  # the first ones; no step sees their families
+WANDERING_SHARE = 0.1  # of a round's families
+# Each round is labelled by the mean of two networks, so the student learns that of all four.
+TEACHERS = [list(pair) for pair in combinations(range(4), 2)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """How much to do.
+
+    Attributes:
+        jobs: Of drawing families, in each round.
+        steps: In each round.
+        atoms: In each step.
+        rate: The highest learning rate.
+        compiled: Whether a GPU fuses its operations first.
+    """
+
+    rounds: int = 24
+    jobs: int = 160
+    steps: int = 2500
+    atoms: int = 5000
+    rate: float = 8e-3
+    compiled: bool = False
+
+
+def composition(frames: Frames) -> Floats:
+    """(frames, columns), as `Composition.columns` has them."""
+    counts = np.zeros((len(frames), len(READOUTS.elements)))
+    np.add.at(counts, (frames.owners, READOUTS.species(frames.numbers)), 1)
+    return np.hstack([counts, frames.states[:, :1] == CHARGES])
+
+
+class Course:
+    """The student's training. It goes on from whatever `folder` holds."""
+
+    def __init__(self, folder: Path, plan: Plan, device: torch.device) -> None:
+        self.folder, self.plan = folder, plan
+        self.network = Network(READOUTS, is_energy=True, **ARCHITECTURE)
+        self.network.initialise(unit=UNIT, seed=0)
+        self.network.to(device)
+        optimizer = SoapOptimizer(
+            self.network.parameters(), weight_decay=3e-3, precondition_frequency=60
+        )
+        checkpoint = folder / "checkpoint.npz"
+        self.trainer = Trainer(network=self.network, optimizer=optimizer, checkpoint=checkpoint)
+
+    def held_out(self) -> Frames:
+        return Frames.open(self.folder / "held-out")
+
+    def baseline(self) -> Floats:
+        """The energy of each column of `composition`."""
+        return np.load(self.folder / "baseline.npy")
+
+    def run(self, teacher: Teacher, pool: Executor, threads: Threads) -> None:
+        plan = self.plan
+        drawing = self._start_drawing(pool)
+        shards: list[Frames] = []
+        gradients: ShardedGradients | RecordedGradients | None = None
+        schedule = Schedule(steps=plan.rounds * plan.steps, rate=plan.rate, warmup=300, cooldown=0.8)
+        for number in range(plan.rounds):
+            start = time.monotonic()
+            name = f"round-{number}"
+            if name in drawing:
+                frames = self._with_wandering(_gathered(drawing.pop(name)), number)
+                self._keep(teacher.trusted(frames, TEACHERS[number % len(TEACHERS)]), name)
+            if "held-out" in drawing:
+                frames = _gathered(drawing.pop("held-out"))
+                self._keep(teacher.trusted(frames, [0, 1, 2, 3]), "held-out")
+            shards.append(self._less_baseline(Frames.open(self.folder / name)))
+            if self.trainer.step >= (number + 1) * plan.steps:
+                continue
+            batch = _batches(shards, plan.atoms)
+            gradients = gradients or self._gradients(batch, threads)
+            labelled = time.monotonic()
+            self.trainer.train(
+                f"round {number + 1} of {plan.rounds}",
+                batch=batch,
+                gradients=gradients,
+                schedule=schedule,
+                stop=(number + 1) * plan.steps,
+            )
+            self.trainer.save()
+            seconds = {"preparing": labelled - start, "training": time.monotonic() - labelled}
+            self._log({"step": self.trainer.step, "frames": sum(map(len, shards))} | seconds)
+
+    def _start_drawing(self, pool: Executor) -> dict[str, list[Future]]:
+        """Other processes draw the families of all the rounds to come, while this one trains."""
+        jobs = self.plan.jobs
+        seeds = {f"round-{n}": 10_000 * (n + 1) + np.arange(jobs) for n in range(self.plan.rounds)}
+        seeds = {"held-out": np.arange(min(HELD_OUT_JOBS, jobs))} | seeds
+        sources = self.folder / "sources.npz"
+        return {
+            name: [pool.submit(draw_families, sources, FAMILIES_PER_JOB, int(s)) for s in own]
+            for name, own in seeds.items()
+            if not (self.folder / name).exists()
+        }
+
+    def _with_wandering(self, frames: Frames, number: int) -> Frames:
+        if number == 0:
+            return frames
+        starts = frames.take(np.arange(0, int(WANDERING_SHARE * len(frames)), FAMILY))
+        return Frames.joined([frames, wandered(self.network, starts, seed=number)])
+
+    def _keep(self, frames: Frames, name: str) -> None:
+        frames.save(self.folder / "draft")
+        (self.folder / "draft").rename(self.folder / name)
+
+    def _less_baseline(self, frames: Frames) -> Frames:
+        columns = composition(frames)
+        if not (self.folder / "baseline.npy").exists():
+            np.save(self.folder / "baseline.npy", least_squares(columns, frames.values))
+        self.network.free_atoms[:] = -torch.from_numpy(self.baseline()[: len(READOUTS.elements)])
+        return replace(frames, values=frames.values - columns @ self.baseline())
+
+    def _gradients(
+        self, batch: Callable[[int], Frames], threads: Threads
+    ) -> ShardedGradients | RecordedGradients:
+        if self.network.unit.is_cpu:
+            return ShardedGradients(self.network, LOSS, threads)
+        sample = [batch(step) for step in range(30)]
+        return RecordedGradients(self.network, LOSS, sample, compiled=self.plan.compiled)
+
+    def _log(self, entry: dict[str, float]) -> None:
+        """The learning curve: mean absolute errors against the teacher, on held-out families."""
+        frames = self.held_out()
+        frames = self._less_baseline(frames.take(np.arange(min(len(frames), 4000))))
+        found = evaluate(self.network, frames, forces=True)
+        errors = found.values - frames.values
+        entry |= {
+            "energy": np.abs(errors).mean(),
+            "median_energy": np.median(np.abs(errors)),
+            "difference": np.abs(np.diff(errors))[np.diff(frames.families) == 0].mean(),
+            "force": np.abs(found.forces - frames.forces).mean(),
+            "charge": np.abs(found.charges - frames.partial_charges).mean(),
+        }
+        line = json.dumps({name: round(float(value), 4) for name, value in entry.items()})
+        print(line, flush=True)
+        with (self.folder / "curve.jsonl").open("a") as file:
+            print(line, file=file)
+
+
+def _gathered(jobs: list[Future]) -> Frames:
+    return Frames.joined([job.result() for job in jobs])
+
+
+def _batches(shards: list[Frames], atoms: int) -> Callable[[int], Frames]:
+    """Each step takes pairs of one family from one round. Later rounds have been seen less."""
+    odds = np.arange(1, len(shards) + 1) / np.arange(len(shards) + 1).sum()
+    firsts = [np.flatnonzero(np.diff(shard.families, prepend=-(2**62))) for shard in shards]
+    counts = [np.diff(first, append=len(s)) for first, s in zip(firsts, shards, strict=True)]
+
+    def batch(step: int) -> Frames:
+        random = np.random.default_rng(step)
+        place = random.choice(len(odds), p=odds)
+        shard, first, count = shards[place], firsts[place], counts[place]
+        chosen = random.integers(len(first), size=atoms // 20 + 1)
+        first, count = first[chosen], count[chosen]
+        one = random.integers(count)
+        other = (one + random.integers(1, np.maximum(count, 2))) % count
+        rows = np.column_stack([first + one, first + other]).ravel()
+        sizes = shard.starts[rows + 1] - shard.starts[rows]
+        return shard.take(rows[: max(np.searchsorted(np.cumsum(sizes), atoms), 2)])
+
+    return batch

@@ -1,0 +1,1 @@
+"""`neural`: a scattering network with the physics of a potential, and its training."""
