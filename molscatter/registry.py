@@ -2,14 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from pkgutil import resolve_name
-from typing import TypeVar
 
 from molscatter.errors import unknown
 
-T = TypeVar("T")
 
-
-class Registry(Mapping[str, T]):
+class Registry[T](Mapping[str, T]):
     """A part is imported when it is first asked for, so `--help` lists names without torch.
 
     Args:

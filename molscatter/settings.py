@@ -8,12 +8,10 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, ClassVar, Self, TypeVar
-
-T = TypeVar("T")
+from typing import Any, ClassVar, Self
 
 
-def added_field(default: T) -> T:
+def added_field[T](default: T) -> T:
     """A field that is younger than a release. While it has its default, the key leaves it out."""
     return field(default=default, metadata={"added": True})
 

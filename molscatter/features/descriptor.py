@@ -16,7 +16,7 @@ from molscatter.molecules.geometry import Structure
 from molscatter.scattering.cores import STREAMS
 from molscatter.settings import Settings
 
-Labels = dict[str, NDArray]
+type Labels = dict[str, NDArray]
 """One column for each of `LABEL_COLUMNS`, with a row for each feature."""
 
 LABEL_COLUMNS = ("centre", "channel", "order", "scale", "scale2", "l", "q")

@@ -33,7 +33,7 @@ SMALL_SPAN = 12.0  # Å; `check` spares narrower molecules the cost of laying ou
 # finest grids. The tests hold the result within 1e-3 of that on grids twice as fine.
 SPACING_BY_ORDER = (1.3, 1.0, 1.25)
 
-Moduli = Callable[[float, int, Grid], Iterator[Tensor]]
+type Moduli = Callable[[float, int, Grid], Iterator[Tensor]]
 """Gives a density's U_0 to U_l at a scale, on a grid."""
 
 

@@ -62,7 +62,7 @@ class NeighbourList:
         pairs = np.argsort(rank)[batch.pairs(cutoff)]
         centre, other = np.concatenate([pairs, pairs[:, ::-1]]).T
         counts = np.bincount(centre, minlength=len(rank))
-        present = np.arange(max(counts.max(), 1)) < counts[:, None]
+        present = np.arange(counts.max(initial=1)) < counts[:, None]
         table = np.repeat(np.arange(len(rank))[:, None], present.shape[1], axis=1)
         table[present] = other[np.argsort(centre, kind="stable")]
 

@@ -1,6 +1,7 @@
 """Labelling on a Dask cluster whose workers share the store's file system."""
 
 import asyncio
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,7 @@ def label_on_dask(
     _prepare(address)
     if deadline is None:
         ids = ids[np.argsort(-store.column("size", ids), kind="stable")]
-    batches = [ids[start : start + BATCH].tolist() for start in range(0, len(ids), BATCH)]
+    batches = [list(batch) for batch in batched(ids.tolist(), BATCH)]
 
     # A closure, because a flow's parameters are limited to 512 KiB.
     @flow(name="label-on-dask", task_runner=DaskTaskRunner(address=address))

@@ -19,7 +19,7 @@ FORMAT = 2
 HEADER = "molscatter"
 MAX_EXPANSION = 100  # of a file that someone has zipped again; ours are not compressed
 
-Header = dict[str, Any]
+type Header = dict[str, Any]
 
 # All that zipfile and NumPy raise on altered bytes.
 DAMAGE = (

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Rows = NDArray[np.intp]
-Mask = NDArray[np.bool_]
-Forces = Sequence[Floats | None]
+type Floats = NDArray[np.float64]
+type Rows = NDArray[np.intp]
+type Mask = NDArray[np.bool_]
+type Forces = Sequence[Floats | None]
 """For each molecule, minus the gradient of the target, (atoms, 3), where it is known."""
-State = Mapping[str, Any]
+type State = Mapping[str, Any]
 """All that a fit learned: arrays and numbers by name."""
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeAlias, Union
+from typing import TYPE_CHECKING, Any
 
 from ase import Atoms
 
@@ -14,7 +14,7 @@ from molscatter.molecules.molecule import Molecule
 if TYPE_CHECKING:
     from rdkit.Chem import Mol
 
-MoleculeLike: TypeAlias = Union[Atoms, Molecule, str, "Mol"]
+type MoleculeLike = Atoms | Molecule | str | Mol
 
 
 def is_single(given: object) -> bool:

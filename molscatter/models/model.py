@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -26,8 +26,6 @@ from molscatter.models.target import Target
 from molscatter.models.uncertainty import Uncertainty
 from molscatter.molecules.molecule import Molecule, is_built
 from molscatter.scattering.precision import full_precision
-
-T = TypeVar("T")
 
 
 class Prediction(NamedTuple):
@@ -326,7 +324,7 @@ def base_values(base: Base | None, molecules: Sequence[Molecule]) -> Floats:
     return np.array([molecule.properties[base.name] for molecule in molecules])
 
 
-def _past_errors(
+def _past_errors[T](
     step: Callable[[list[Molecule]], Sequence[T]], items: Sequence[Molecule | MolscatterError]
 ) -> list[T | MolscatterError]:
     """The step's result for each molecule. An earlier step's error keeps its place."""

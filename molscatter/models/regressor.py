@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,13 +17,11 @@ from molscatter.models.arrays import Floats, Forces, Mask, Rows, State
 from molscatter.molecules.geometry import Structure
 from molscatter.scattering.precision import full_precision
 
-Inputs = TypeVar("Inputs")
-Derivatives = TypeVar("Derivatives")
-RandomState = int | np.random.RandomState | None
+type RandomState = int | np.random.RandomState | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Samples(Generic[Inputs, Derivatives]):
+class Samples[Inputs, Derivatives]:
     """The arguments of `Regressor.fit`, checked."""
 
     inputs: Inputs
@@ -42,7 +40,7 @@ class Outcome:
     wrong: Mask
 
 
-class Regressor(RegressorMixin, BaseEstimator, ABC, Generic[Inputs, Derivatives]):
+class Regressor[Inputs, Derivatives](RegressorMixin, BaseEstimator, ABC):
     """y ≈ f(X) + baseline · weights, tuned on the training data alone.
 
     Attributes:

@@ -1,12 +1,9 @@
 """Cutting a stream of molecules into batches of about the same number of atoms."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
-def batches_by_atoms(
+def batches_by_atoms[Item](
     items: Iterable[Item], atoms: int, size: Callable[[Item], int]
 ) -> Iterator[list[Item]]:
     """Consecutive batches, read as they are needed. None is empty.

@@ -29,7 +29,7 @@ from molscatter.molecules.units import (
     unit_named,
 )
 
-Convention = tuple[tuple[str, Unit], ...]
+type Convention = tuple[tuple[str, Unit], ...]
 """The columns whose units a format fixes, by their names in lower case."""
 
 ASE_CONVENTION: Convention = (

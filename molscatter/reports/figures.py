@@ -23,7 +23,7 @@ CALIBRATION_GROUP = 30  # molecules at least, so that three lie above the 90th p
 MAX_NAME = 300  # characters
 CHEMICAL_ACCURACY = {"kcal/mol": 1.0, "eV": 1 / KCAL_PER_EV}
 
-Figures = dict[str, Any]
+type Figures = dict[str, Any]
 """Part of the report's JSON. The manual lists the keys."""
 
 

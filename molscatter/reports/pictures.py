@@ -26,8 +26,8 @@ from molscatter.output.files import check_output, replacing
 # Sizes, colours and colour scales here were chosen by eye.
 MARK = "molscatter"
 DPI = 100
-Floats = NDArray[np.floating]
-Curves = Mapping[str, Sequence[Sequence[float]]]
+type Floats = NDArray[np.floating]
+type Curves = Mapping[str, Sequence[Sequence[float]]]
 """By name, (x, y) points."""
 
 

@@ -26,7 +26,7 @@ TEXT_BYTES = 4_000_000  # for all the names and formulas, before compression
 ALWAYS_SHOWN = 2000  # the worst
 _TILT = Rotation.from_euler("xy", [22, 14], degrees=True).as_matrix()
 
-MoleculeReader = Callable[[NDArray[np.int64]], Iterable[Molecule]]
+type MoleculeReader = Callable[[NDArray[np.int64]], Iterable[Molecule]]
 """Gives the molecules with some ids, in their order."""
 
 

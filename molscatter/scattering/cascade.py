@@ -8,16 +8,12 @@ know what a signal is, so one may carry its grid, be a spectrum, or stack severa
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 from torch import Tensor
 
-Signal = TypeVar("Signal")
-Wavelet = TypeVar("Wavelet", bound=Hashable)
-
 
 @dataclass(frozen=True)
-class Cascade(Generic[Signal, Wavelet]):
+class Cascade[Signal, Wavelet: Hashable]:
     """A walk of the tree of paths, depth first, so that it holds few signals at a time.
 
     Attributes:

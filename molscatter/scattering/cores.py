@@ -10,7 +10,7 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolEx
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -18,16 +18,13 @@ from molscatter.errors import MolscatterError
 from molscatter.scattering.devices import requested_jobs
 from molscatter.workers import exit_with_parent, usable_cores
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
-
 JOBS_PER_PROCESS = 8  # the fewest that repay a fork
 STREAMS = 2  # on a GPU: one computes while the other transfers
 
 _work: Callable[[Any], Any]  # in a forked worker
 
 
-def across_threads(
+def across_threads[Job, Result](
     work: Callable[[Job], Result], jobs: Sequence[Job], device: torch.device
 ) -> Iterator[Result]:
     """`map`, for jobs that spend their time in large array operations, which release the GIL."""
@@ -47,7 +44,7 @@ def across_threads(
         yield from _in_threads(run, jobs, threads=cores)
 
 
-def across_processes(
+def across_processes[Job, Result](
     work: Callable[[Job], Result], jobs: Sequence[Job], device: torch.device
 ) -> Iterator[Result]:
     """`map`, for jobs of many small operations, in which threads would queue for the GIL.
@@ -82,7 +79,7 @@ def across_processes(
     return iter(results)
 
 
-def across_streams(
+def across_streams[Job, Result](
     work: Callable[[Job], Result], jobs: Sequence[Job], device: torch.device
 ) -> Iterator[Result]:
     """`map` on a GPU, where one job's transfers overlap another's work. Results are on the host."""
@@ -97,7 +94,7 @@ def across_streams(
     return _in_threads(run, jobs, threads=STREAMS)
 
 
-def _in_threads(
+def _in_threads[Job, Result](
     work: Callable[[Job], Result], jobs: Sequence[Job], threads: int
 ) -> Iterator[Result]:
     """Each job sees the caller's chosen device and gradient mode, which belong to a thread."""

@@ -11,7 +11,7 @@ from math import ceil, cos, log, pi, prod, sin, sqrt
 import numpy as np
 from numpy.typing import NDArray
 
-Spectra = NDArray[np.float64]
+type Spectra = NDArray[np.float64]
 
 IMAGE_WIDTH = 0.8  # of the finest wavelet, in pixels
 IMAGE_FREQUENCY = 3 * pi / 4  # of the finest wavelet, in radians per pixel

@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-Array = NDArray[np.float32]
+type Array = NDArray[np.float32]
 
 CHUNK = 512  # columns; a tile's sums then stay in the first cache
 NEGLIGIBLE = np.float32(1e-11)  # a left factor below this is skipped

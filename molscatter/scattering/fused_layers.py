@@ -26,9 +26,9 @@ from molscatter.scattering.lanes import (
 )
 from molscatter.scattering.plans import LANES, FftPlan, Tables
 
-Rows = NDArray[np.complex64]
-Floats = NDArray[np.float32]
-Indices = NDArray[np.uint32]
+type Rows = NDArray[np.complex64]
+type Floats = NDArray[np.float32]
+type Indices = NDArray[np.uint32]
 
 COS_72, COS_144 = np.cos([0.4 * np.pi, 0.8 * np.pi]).tolist()
 SIN_60, SIN_72, SIN_144 = np.sin([np.pi / 3, 0.4 * np.pi, 0.8 * np.pi]).tolist()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,10 +18,8 @@ REACH = 6.0  # where the grid ends; a Gaussian has fallen to 2e-8
 KNEE = 3.0  # where the spacing has doubled
 BEND = 0.8  # the length over which its excess grows by e
 
-Box = list[list[float]]
+type Box = list[list[float]]
 """For each axis and each signal of a batch, how far the box's edge lies from its centre."""
-
-K = TypeVar("K", bound=Hashable)
 
 
 class Axis(NamedTuple):
@@ -103,7 +101,9 @@ class Grid:
         return power_sums(field.flatten(2), self.volumes, powers)
 
 
-def stacked(table_of: Callable[[K], Tensor], keys: Sequence[K], like: Tensor) -> Tensor:
+def stacked[K: Hashable](
+    table_of: Callable[[K], Tensor], keys: Sequence[K], like: Tensor
+) -> Tensor:
     """Each key's table, padded with zeros to one shape."""
     if len(keys) == 1:
         return table_of(keys[0]).to(like)[None]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import product
 from math import prod, sqrt
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -27,8 +27,6 @@ POINTS_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 22}
 MAX_POINTS_IN_LANES = 1 << 20  # a signal with more goes through alone, to bound the memory
 MAX_PATHS = 1_000_000
 
-Path = TypeVar("Path")
-
 
 class Band(NamedTuple):
     """Wavelets whose moduli share a grid and go on to the same wavelets."""
@@ -42,10 +40,10 @@ class Band(NamedTuple):
     """The grid's spacing, in samples."""
 
 
-Bands = tuple[Band, ...]
+type Bands = tuple[Band, ...]
 
 
-class Design(ABC, Generic[Path]):
+class Design[Path](ABC):
     """A transform's filters and grids. It is immutable, and equal ones share their tables."""
 
     max_order: int
@@ -82,7 +80,7 @@ class Design(ABC, Generic[Path]):
         """The path through one member of each band."""
 
 
-class Network(Generic[Path]):
+class Network[Path]:
     """A design's paths and layers. A layer is built when a signal first reaches it."""
 
     def __init__(self, design: Design[Path]) -> None:
@@ -182,7 +180,7 @@ class Network(Generic[Path]):
 _network = lru_cache(16)(Network)
 
 
-class WaveletScattering(Transformer, Generic[Path]):
+class WaveletScattering[Path](Transformer):
     """The methods that `Scattering1D` and `Scattering2D` share."""
 
     out_type: str

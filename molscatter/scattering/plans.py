@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Indices = NDArray[np.uint32]
+type Indices = NDArray[np.uint32]
 
 LANES = 8  # complex numbers in a 512-bit register
 CACHED_ROWS = 512  # of LANES numbers: 32 kB, a first-level cache

@@ -14,7 +14,7 @@ from molscatter.errors import MolscatterError
 from molscatter.scattering.precision import full_precision
 from molscatter.scattering.signals import flat_signals
 
-Loss = Callable[[Tensor], Tensor]
+type Loss = Callable[[Tensor], Tensor]
 
 FAINT = 1e-4  # of the largest coefficient; a smaller one is matched to that size, not to its own
 EVENNESS = 0.25  # a path's errors are divided by its size to this power

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from molscatter.scattering.caching import cached_table
 
-Polynomial = dict[tuple[int, int, int], float]
+type Polynomial = dict[tuple[int, int, int], float]
 """The coefficient of x^a y^b z^c, keyed by (a, b, c)."""
 
 
@@ -26,7 +26,7 @@ class Harmonic(NamedTuple):
     l: int
 
 
-HarmonicPath = tuple[Harmonic, ...]
+type HarmonicPath = tuple[Harmonic, ...]
 
 
 def harmonic_paths(scales: int, max_degree: int, max_order: int) -> list[HarmonicPath]:

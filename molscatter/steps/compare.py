@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 USUAL = ("readout", "readout:sparse", "kymatio-qm7:sparse", "fourier:sparse", "coulomb")
 SPLITS_SEARCHED = 5  # each costs a read of its runs, and only `undo` brings old labels back
 
-Curve = list[tuple[int, float]]
+type Curve = list[tuple[int, float]]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,7 +24,7 @@ BATCH_GEOMETRIES = 500  # what a kill can cost: seconds with a force field
 RELAXED_PER_WORKER = 4  # and minutes with DFT
 QUICKLY_RELAXED_PER_WORKER = 50  # and seconds with xTB
 
-Family = tuple[int, list[Molecule]]
+type Family = tuple[int, list[Molecule]]
 """A graph's key and its geometries."""
 
 

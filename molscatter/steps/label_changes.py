@@ -15,7 +15,7 @@ from molscatter.storage.densities import density_source, read_densities, with_de
 from molscatter.storage.records import DamageError, Ids, Run
 from molscatter.storage.store import Store
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 # The names of a run's arrays. They are part of the store's format.
 LABELLED = "labelled_ids"

@@ -27,7 +27,7 @@ from molscatter.storage.records import DamageError, FeatureSet, Run
 from molscatter.storage.store import Store
 from molscatter.storage.upkeep import Damage, drop_damaged, find_damage
 
-Ids = NDArray[np.int64]
+type Ids = NDArray[np.int64]
 
 
 @dataclass(frozen=True)

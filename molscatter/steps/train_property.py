@@ -43,7 +43,7 @@ from molscatter.storage.store import Store
 
 TIMED = 32  # molecules, for the time of a prediction
 
-Ids = NDArray[np.int64]
+type Ids = NDArray[np.int64]
 
 
 class PropertyTraining:

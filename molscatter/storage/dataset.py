@@ -26,7 +26,7 @@ from molscatter.storage.tables.properties import headings
 BLOCK_BYTES = 2**26
 LONGEST_NAME = 60  # characters, of up to 4 bytes, in a folder's name of at most 255
 RUN_FIELDS = ("key", "target", "time", "record", "model_path")
-Reader = Callable[[Ids], NDArray[Any]]
+type Reader = Callable[[Ids], NDArray[Any]]
 
 
 def open_dataset(path: str | Path = "store", chunks: Any = None) -> xr.Dataset:
@@ -220,7 +220,9 @@ def _feature_sets(store: Store) -> Iterator[tuple[str, xr.Variable, dict[str, xr
         sizes = {"molecule": len(store), dimension: features.width}
         variable = _lazy(read, sizes, np.float32, settings=json.dumps(features.settings))
         labels = store.feature_labels(features.key).items()
-        coordinates = {f"{name}@{preset}": xr.Variable(dimension, a.tolist()) for name, a in labels}
+        coordinates: dict[str, xr.Variable] = {
+            f"{name}@{preset}": xr.Variable(dimension, a.tolist()) for name, a in labels
+        }
         yield f"features@{preset}", variable, coordinates
 
 

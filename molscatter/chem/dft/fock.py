@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from pyscf import df, gto, lib
 from pyscf.dft import gen_grid, libxc, numint
 
-Array = NDArray[np.float64]
-Block = tuple[NDArray[np.intp], Array, Array]
+type Array = NDArray[np.float64]
+type Block = tuple[NDArray[np.intp], Array, Array]
 
 BLOCK_POINTS = 24 * numint.BLKSIZE  # whole blocks of PySCF's screening table
 BLOCK_NUMBERS = 2**18  # of the three-centre tensor, unpacked at a time

@@ -23,7 +23,7 @@ from molscatter.workers import Job, Outcome, Pool, attempt, run_here
 
 BATCH_SECONDS = 0.2  # of work in one job; sending a job to a worker takes under a millisecond
 
-References = Mapping[str, FreeAtom]
+type References = Mapping[str, FreeAtom]
 """A method's free atoms, by symbol."""
 
 

@@ -22,11 +22,11 @@ ELECTRONIC = dict.fromkeys(("homo", "lumo", "gap"), Quantity("eV")) | {
     "dipole_moment": Quantity("debye")
 }
 
-FreeAtom = Mapping[str, Any]
+type FreeAtom = Mapping[str, Any]
 """What a store keeps of a neutral atom, as JSON: its `energy` in kcal/mol, and perhaps its
 `multiplicity` and its `density`, a row of `Density.free`."""
 
-Surface = Callable[[NDArray[np.float64]], tuple[float, NDArray[np.float64]]]
+type Surface = Callable[[NDArray[np.float64]], tuple[float, NDArray[np.float64]]]
 """From positions (atoms, 3) in Å, the energy in kcal/mol and the forces in kcal/mol/Å."""
 
 

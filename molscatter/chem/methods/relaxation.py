@@ -19,7 +19,7 @@ from molscatter.errors import MolscatterError
 from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.units import BOHR, KCAL_PER_HARTREE
 
-Array = NDArray[np.float64]
+type Array = NDArray[np.float64]
 
 MAX_STEPS = 100
 MAX_SADDLES = 10

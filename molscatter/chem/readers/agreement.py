@@ -18,7 +18,7 @@ from molscatter.molecules.geometry import MAX_ATOMS
 from molscatter.molecules.molecule import Molecule, formula_of
 from molscatter.molecules.state import ElectronicState, read_state
 
-Skeleton = list[tuple[int, list[int]]]
+type Skeleton = list[tuple[int, list[int]]]
 """Each heavy atom's element with those of its heavy neighbours, sorted."""
 
 

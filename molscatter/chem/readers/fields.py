@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,6 @@ from molscatter.molecules.quantity import FORCES
 from molscatter.molecules.state import ElectronicState, Meaning, read_state, state_keys
 from molscatter.molecules.units import LENGTHS
 
-Value = TypeVar("Value")
 _OVERFLOW = re.compile(r"[-+]?(inf(inity)?|\*{2,})", re.IGNORECASE)  # as C and Fortran print one
 
 
@@ -201,7 +200,7 @@ def _name_unnamed(
             )
 
 
-def _renamed(items: Mapping[str, Value], declared: Units, draft: Draft) -> dict[str, Value]:
+def _renamed[Value](items: Mapping[str, Value], declared: Units, draft: Draft) -> dict[str, Value]:
     names = dict(declared.renamed)
     moved = {names[key]: value for key, value in items.items() if key in names}
     for key in items:

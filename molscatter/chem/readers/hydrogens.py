@@ -13,7 +13,7 @@ from molscatter.molecules.geometry import lengths_of
 from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.state import UNSTATED
 
-Indices = NDArray[np.intp]
+type Indices = NDArray[np.intp]
 
 # By atomic number: the usual valence, and the radius in Å in a single bond.
 _ELEMENTS = {5: (3, 0.85), 6: (4, 0.765), 7: (3, 0.70), 8: (2, 0.665), 14: (4, 1.12),
@@ -32,7 +32,7 @@ def completed(molecule: Molecule, bonds: Indices, draft: Draft, *, add_hydrogens
     numbers, has_spin = molecule.numbers, molecule.multiplicity != UNSTATED
     orders, charges, missing = _perceive(molecule, _without_diagonals(molecule, bonds))
     # A stated charge takes the place of protons, as in sulfate.
-    lacking = missing.sum() + min(molecule.charge - charges.sum(), 0)
+    lacking = missing.sum() + min(molecule.charge - int(charges.sum()), 0)
     if lacking <= 0 or (1 in numbers and missing[numbers == 6].sum() < 3):
         return molecule
     if add_hydrogens and not has_spin:

@@ -23,7 +23,7 @@ from molscatter.scattering.devices import best_device
 
 SAMPLE_ATOMS = 6000  # enough to estimate the second moments of a hundred fields
 
-Molecules = Samples[list[Structure], Forces]
+type Molecules = Samples[list[Structure], Forces]
 
 
 class AtomwiseRegressor(Regressor[list[Structure], Forces]):

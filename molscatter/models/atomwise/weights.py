@@ -1,15 +1,11 @@
 """A module's weights: drawn without torch's global generator, saved as arrays, and restored."""
 
-from typing import TypeVar
-
 import torch
 from torch import Tensor, nn
 
 from molscatter.models.arrays import State
 
 PREFIX = "module."
-
-M = TypeVar("M", bound=nn.Module)
 
 
 class Linear(nn.Linear):
@@ -39,7 +35,7 @@ def state_of_module(module: nn.Module) -> State:
     return {PREFIX + name: value.cpu().numpy() for name, value in module.state_dict().items()}
 
 
-def restored(module: M, state: State) -> M:
+def restored[M: nn.Module](module: M, state: State) -> M:
     """The module, with the weights in `state`, frozen."""
     for name in module.state_dict():
         # By assignment, since some shapes depend on the training data.

@@ -14,7 +14,7 @@ from molscatter.models.kind import Function, Kind
 from molscatter.models.matrix.formulas import laplacian, linear, multilinear
 from molscatter.scattering.precision import full_precision
 
-Formula = Callable[[State, Tensor], Tensor]
+type Formula = Callable[[State, Tensor], Tensor]
 
 
 @dataclass(frozen=True, kw_only=True)

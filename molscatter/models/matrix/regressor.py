@@ -28,7 +28,7 @@ class FeatureDifferences(NamedTuple):
     rows: Rows
 
 
-Table = Samples[Floats, FeatureDifferences]
+type Table = Samples[Floats, FeatureDifferences]
 
 
 class MatrixRegressor(Regressor[Floats, FeatureDifferences]):

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from molscatter.models.solvers.threads import Threads
 from molscatter.output.progress import progress_bar
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +32,7 @@ class Schedule:
         return self.rate * min(rising, falling, 1)
 
 
-def descend(
+def descend[T](
     description: str,
     *,
     optimizer: torch.optim.Optimizer,
@@ -65,7 +62,7 @@ def descend(
             advance(1)
 
 
-def add_gradients(
+def add_gradients[T](
     parameters: Sequence[Tensor],
     loss_of: Callable[[T], Tensor],
     shards: Iterable[T],

@@ -67,7 +67,7 @@ class SoapOptimizer(Optimizer):
 
     def tensors(self) -> dict[str, Tensor]:
         """Its state by name, which needs no pickle to be saved."""
-        found = {}
+        found: dict[str, Tensor] = {}
         for place, weight in enumerate(self.param_groups[0]["params"]):
             for name, value in self.state[weight].items():
                 parts = value if isinstance(value, list) else [torch.as_tensor(value)]

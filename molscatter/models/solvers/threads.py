@@ -10,13 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeVar
 
 import torch
 from threadpoolctl import ThreadpoolController
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -25,7 +21,7 @@ class Threads:
 
     pool: ThreadPoolExecutor | None = None
 
-    def map(self, work: Callable[[T], R], jobs: Iterable[T]) -> list[R]:
+    def map[T, R](self, work: Callable[[T], R], jobs: Iterable[T]) -> list[R]:
         """The results, in the order of the jobs."""
         jobs = list(jobs)
         if self.pool is None or len(jobs) == 1:

@@ -20,7 +20,7 @@ from molscatter.models.uncertainty.novelty import Novelty
 from molscatter.models.uncertainty.variance import Variance
 from molscatter.molecules.geometry import Structure
 
-Arrays = Mapping[str, NDArray[Any]]
+type Arrays = Mapping[str, NDArray[Any]]
 
 
 class Measured(NamedTuple):

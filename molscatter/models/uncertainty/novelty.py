@@ -11,7 +11,7 @@ from molscatter.models.arrays import Floats, Rows
 from molscatter.models.uncertainty.bonding import Bonding
 from molscatter.models.uncertainty.environments import Environments
 
-Points = NDArray[np.float32]
+type Points = NDArray[np.float32]
 
 # The limits are quantiles over held-out training molecules. These settings were chosen so that
 # together they flag about 1% of ordinary molecules, on the training files of benchmarks/domain.py.

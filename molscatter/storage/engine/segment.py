@@ -22,7 +22,7 @@ from molscatter.output.files import sync
 
 CHUNK_BYTES = 2**21  # the least that is read and checked to get one row
 ROOT_FILE = "zarr.json"
-Arrays = Mapping[str, NDArray[Any]]
+type Arrays = Mapping[str, NDArray[Any]]
 
 
 class DamageError(MolscatterError):

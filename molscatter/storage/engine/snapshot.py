@@ -34,8 +34,8 @@ from molscatter.storage.engine.state import (
     Table,
 )
 
-Ids = NDArray[np.int64]
-Cache = dict[tuple[Any, ...], Any]
+type Ids = NDArray[np.int64]
+type Cache = dict[tuple[Any, ...], Any]
 ABSENT = -1
 NO_IDS: Ids = np.empty(0, np.int64)
 

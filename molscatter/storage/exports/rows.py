@@ -14,7 +14,7 @@ from molscatter.storage.tables import properties
 
 BATCH = 5000
 LARGEST_INTEGER = 1e15  # floats are whole numbers from 2**53 on, whatever they were meant to be
-Advance = Callable[[int], None]
+type Advance = Callable[[int], None]
 
 
 @dataclass(frozen=True)

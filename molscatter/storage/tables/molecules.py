@@ -174,9 +174,7 @@ class MoleculeStore:
 
     def batches(self, ids: ArrayLike | None = None, size: int = 1000) -> Iterator[list[Molecule]]:
         """`molecules`, in lists of at most `size`."""
-        molecules = self.molecules(ids)
-        while batch := list(itertools.islice(molecules, size)):
-            yield batch
+        return map(list, itertools.batched(self.molecules(ids), size))
 
     def properties(self) -> list[Property]:
         """Every column of every source, oldest first."""

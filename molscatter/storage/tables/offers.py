@@ -16,8 +16,8 @@ from molscatter.storage.engine.state import DENSITIES, FORCES, MOLECULES, VALUES
 from molscatter.storage.engine.transaction import Transaction
 from molscatter.storage.tables import properties
 
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
+type Floats = NDArray[np.float64]
+type Mask = NDArray[np.bool_]
 SAME_VALUE = 1e-9  # relative: above the round-off of converting units there and back
 SAME_TERM = 1e-3  # electrons; a density is fitted anew each time that it is read
 

@@ -25,7 +25,7 @@ from molscatter.storage.records import ChangedRecord, Removed
 from molscatter.storage.tables import history, properties
 from molscatter.storage.tables.molecules import MoleculeStore
 
-Codes = dict[str, list[int]]
+type Codes = dict[str, list[int]]
 """By table."""
 NAMED = 3  # molecules in a change's description
 

@@ -18,7 +18,7 @@ from molscatter.molecules.molecule import Molecule
 
 _START = "@<TRIPOS>MOLECULE"
 _ORDERS = {"2": 2.0, "3": 3.0, "ar": AROMATIC}  # any other bond counts as single
-Sections = dict[str, list[list[str]]]
+type Sections = dict[str, list[list[str]]]
 
 
 def read_mol2(lines: Iterable[str]) -> Iterator[Entry]:

@@ -158,7 +158,7 @@ def _count_atoms(frame: _Frame) -> int:
     return count
 
 
-Table = tuple[NDArray[np.int64], dict[str, NDArray[np.float64]], bool]
+type Table = tuple[NDArray[np.int64], dict[str, NDArray[np.float64]], bool]
 """The atomic numbers, the columns by name, and whether the lines hold more than the layout."""
 
 
