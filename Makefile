@@ -1,6 +1,15 @@
-PYTHON ?= python3
+VERSION := $(file < .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+
+# Makes the virtual environment $(1), in place of any that is there.
+define new_environment
+@$(PYTHON) -c '' 2>/dev/null || { \
+	echo "molscatter needs Python $(VERSION), and $(PYTHON) does not run. Install it, as by" \
+	"'uv python install $(VERSION)', or name it: make PYTHON=/path/to/python$(VERSION)" >&2; exit 1; }
+$(PYTHON) -m venv --clear $(1)
+endef
 
 .PHONY: demo test lint docs lowest
 
@@ -21,19 +30,19 @@ docs: .venv/installed-dev
 
 # Each `name>=version` among the dependencies becomes `name==version`.
 lowest:
-	rm -rf .venv-lowest
-	$(PYTHON) -m venv .venv-lowest
+	$(call new_environment,.venv-lowest)
 	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\([^,"]*\).*/\1==\2/p' pyproject.toml > .venv-lowest/pins.txt
 	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/pins.txt .
 	.venv-lowest/bin/molscatter run --store .venv-lowest/store
 
-$(BIN)/pip:
-	$(PYTHON) -m venv .venv
+# Named by its version, so that an environment of another Python is replaced.
+$(BIN)/pip$(VERSION):
+	$(call new_environment,.venv)
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/installed: pyproject.toml constraints.txt $(BIN)/pip$(VERSION)
 	$(PIP) --editable .
 	touch $@
 
-.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/installed-dev: pyproject.toml constraints.txt $(BIN)/pip$(VERSION)
 	$(PIP) --editable '.[dev]'
 	touch $@ .venv/installed

@@ -8,7 +8,8 @@ ENV PATH=/opt/molscatter/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     DO_NOT_TRACK=1 \
     PREFECT_SERVER_ANALYTICS_ENABLED=false
-RUN conda create --yes --prefix /opt/molscatter python=3.11 pip \
+COPY .python-version /source/
+RUN conda create --yes --prefix /opt/molscatter "python=$(cat /source/.python-version)" pip \
     && conda clean --all --yes \
     && useradd --create-home --uid 10001 chemist \
     && install -d -o chemist -m 700 /data /prefect
@@ -23,10 +24,10 @@ RUN pip install --constraint /source/constraints.txt "/source[dask]"
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 10001
 
-# conda-forge's torch is built without them, which saves gigabytes.
+# conda-forge's torch is built without them, which saves gigabytes. Its releases lag PyPI's.
 FROM base AS cpu
-RUN conda install --yes --prefix /opt/molscatter \
-        "pytorch-cpu=$(sed -n 's/^torch==//p' /source/constraints.txt)" \
+RUN conda install --yes --prefix /opt/molscatter pytorch-cpu \
     && conda clean --all --yes \
+    && sed --in-place '/^torch==/d' /source/constraints.txt \
     && pip install --constraint /source/constraints.txt "/source[dask]"
 USER 10001
