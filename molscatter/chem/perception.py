@@ -34,7 +34,8 @@ def smiles_of(molecule: Molecule) -> str | None:
         return None if graph is None else Chem.MolToSmiles(graph)
 
 
-def _perceived(molecule: Molecule) -> Chem.Mol | None:
+def skeleton_of(molecule: Molecule) -> Chem.RWMol:
+    """The atoms at their positions, with a single bond wherever the geometry has a bond."""
     skeleton, conformer = Chem.RWMol(), Chem.Conformer(len(molecule.numbers))
     for number in molecule.numbers.tolist():
         atom = Chem.Atom(number)
@@ -44,7 +45,11 @@ def _perceived(molecule: Molecule) -> Chem.Mol | None:
         skeleton.AddBond(first, second, Chem.BondType.SINGLE)
     conformer.SetPositions(molecule.positions)
     skeleton.AddConformer(conformer)
+    return skeleton
 
+
+def _perceived(molecule: Molecule) -> Chem.Mol | None:
+    skeleton = skeleton_of(molecule)
     unpaired = max(molecule.multiplicity - 1, (int(np.sum(molecule.numbers)) - molecule.charge) % 2)
     nitro_groups = [] if unpaired else _mask_nitro_groups(skeleton)
     graph = Chem.RWMol(skeleton)

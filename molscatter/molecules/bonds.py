@@ -46,6 +46,17 @@ def covalent_bonds(structure: Structure) -> NDArray[np.intp]:
     return bonds[kept]
 
 
+def changed_bonds(before: Structure, after: Structure) -> list[tuple[int, int]]:
+    """The pairs of atoms that are bonded in just one of two geometries of a molecule.
+
+    A pair that hovers around the limit of a bond's length does not count.
+    """
+    old, new = ({(i, j) for i, j in covalent_bonds(own).tolist()} for own in (before, after))
+    pairs = np.array(sorted(old ^ new), np.intp).reshape(-1, 2)
+    ratios = lengths_of(after.positions, pairs) / lengths_of(before.positions, pairs)
+    return [(i, j) for i, j in pairs[np.abs(np.log(ratios)) > 0.15].tolist()]
+
+
 def graph_key(numbers: NDArray[np.integer], bonds: NDArray[np.integer]) -> int:
     """A 63-bit Weisfeiler-Lehman hash of a graph with explicit hydrogens.
 

@@ -36,11 +36,11 @@ def conformers(smiles: str, count: int) -> list[Molecule]:
             continue
         if count == 1:
             return [molecule]
-        placed = _placed(graph, molecule)
+        placed = placed_at(graph, molecule)
         energy = force_field(placed)[0].CalcEnergy()
         if all(abs(energy - other) > SAME_ENERGY for other in found):
             found[energy] = replace(molecule, smiles=smiles)
-            graph = _placed(graph, molecule)
+            graph = placed_at(graph, molecule)
             Chem.AssignStereochemistryFrom3D(graph)  # later tries then keep this stereoisomer
         if len(found) == count:
             break
@@ -50,7 +50,7 @@ def conformers(smiles: str, count: int) -> list[Molecule]:
 def displaced(conformer: Molecule, temperature: float, *, steps: int = STEPS) -> Iterator[Molecule]:
     """Endless samples, `steps` apart, of the force field's Langevin dynamics at `temperature` K."""
     graph = Chem.AddHs(Chem.MolFromSmiles(conformer.smiles))
-    placed = _placed(graph, conformer)  # the field points into it, so it must stay alive
+    placed = placed_at(graph, conformer)  # the field points into it, so it must stay alive
     field, origin = force_field(placed)
     random = np.random.default_rng(conformer.id)
     speed = np.sqrt(BOLTZMANN * temperature)
@@ -68,7 +68,8 @@ def displaced(conformer: Molecule, temperature: float, *, steps: int = STEPS) ->
         yield replace(conformer, positions=positions, geometry=f"{origin} at {temperature:g} K")
 
 
-def _placed(graph: Chem.Mol, molecule: Molecule) -> Chem.Mol:
+def placed_at(graph: Chem.Mol, molecule: Molecule) -> Chem.Mol:
+    """A copy of the graph, with the molecule's positions as its one conformer."""
     placed = Chem.Mol(graph, quickCopy=True)
     coordinates = Chem.Conformer(graph.GetNumAtoms())
     coordinates.SetPositions(molecule.positions)
