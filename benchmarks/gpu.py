@@ -4,7 +4,6 @@ python -m benchmarks.gpu
 """
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,7 +15,6 @@ from molscatter.features.readouts import Readouts
 from molscatter.models.potential.evaluation import evaluate
 from molscatter.models.potential.frames import Frames
 from molscatter.models.potential.network import Network
-from molscatter.models.solvers.threads import Threads
 
 
 def made_up(random):
@@ -34,21 +32,22 @@ def made_up(random):
 
 def potential(molecules, devices):
     """`neural` at the size of `organic`. Its speed does not depend on its weights."""
-    network = Network(Readouts(elements=(1, 6, 7, 8)), is_energy=True)
+    network = Network(Readouts(elements=(1, 6, 7, 8)), quantity="energy")
     network.initialise(unit=16.0, seed=0)
     torch.nn.init.normal_(network.output, std=0.1)
     expected = evaluate(network, Frames.of(molecules), forces=True)
     for device, repeats in devices.items():
         frames = Frames.of(molecules * repeats * 4)
-        threads = Threads(ThreadPoolExecutor(8 if device.type == "cuda" else 1))
         for forces in (True, False):
             evaluate(network.to(device), frames.take(np.arange(len(frames) // 10)), forces=forces)
             start = time.perf_counter()
-            found = evaluate(network, frames, forces=forces, threads=threads)
+            found = evaluate(network, frames, forces=forces)
             pace = len(frames) / (time.perf_counter() - start)
             error = np.abs(found.values[: len(molecules)] - expected.values).max()
             what = "energies and forces" if forces else "energies"
-            print(f"{what} on {device}: {pace:.0f} molecules/s, {error:.1e} kcal/mol from the CPU's")
+            print(
+                f"{what} on {device}: {pace:.0f} molecules/s, {error:.1e} kcal/mol from the CPU's"
+            )
 
 
 def main():

@@ -11,8 +11,10 @@ from dataclasses import fields
 from pathlib import Path
 
 from distillation.course import Course, Plan
+from distillation.shipping import finished_model
 from distillation.sources import gather_sources
 from distillation.teacher import Teacher
+from molscatter.models.file import ORGANIC_PATH
 from molscatter.models.solvers.threads import reproducible_threads
 from molscatter.scattering.devices import best_device
 from molscatter.workers import usable_cores
@@ -24,7 +26,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of public data")
     parser.add_argument("teacher", type=Path, help="aimnet2_wb97m-d3_ens.jpt")
-    parser.add_argument("folder", type=Path, help="for the frames, the checkpoint and the model")
+    parser.add_argument("folder", type=Path, help="for the frames and the checkpoint")
     for field in fields(Plan):
         how = {"action": "store_true"} if field.type is bool else {"type": field.type}
         parser.add_argument(f"--{field.name}", default=field.default, **how)
@@ -43,6 +45,7 @@ def main() -> None:
             course.run(Teacher(given.teacher, device), pool, threads)
     finally:
         pool.shutdown(cancel_futures=True)
+    finished_model(course).save(ORGANIC_PATH)
 
 
 if __name__ == "__main__":

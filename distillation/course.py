@@ -7,6 +7,7 @@ from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,7 +28,12 @@ from molscatter.models.solvers.optimizer import SoapOptimizer
 from molscatter.models.solvers.threads import Threads
 
 READOUTS = Readouts(elements=tuple(FREE_ATOMS))
-ARCHITECTURE = {"orders": 3, "width": 32, "hidden": 128}
+ARCHITECTURE: dict[str, Any] = {
+    "quantity": "atomization_energy",
+    "orders": 3,
+    "width": 32,
+    "hidden": 128,
+}
 CHARGES = [charge for charge in range(-MAX_CHARGE, MAX_CHARGE + 1) if charge]
 LOSS = Loss(forces=3.0, differences=1.5, charges=20.0)
 UNIT = 16.0  # kcal/mol
@@ -71,7 +77,7 @@ class Course:
 
     def __init__(self, folder: Path, plan: Plan, device: torch.device) -> None:
         self.folder, self.plan = folder, plan
-        self.network = Network(READOUTS, is_energy=True, **ARCHITECTURE)
+        self.network = Network(READOUTS, **ARCHITECTURE)
         self.network.initialise(unit=UNIT, seed=0)
         self.network.to(device)
         optimizer = SoapOptimizer(
@@ -92,7 +98,9 @@ class Course:
         drawing = self._start_drawing(pool)
         shards: list[Frames] = []
         gradients: ShardedGradients | RecordedGradients | None = None
-        schedule = Schedule(steps=plan.rounds * plan.steps, rate=plan.rate, warmup=300, cooldown=0.8)
+        schedule = Schedule(
+            steps=plan.rounds * plan.steps, rate=plan.rate, warmup=300, cooldown=0.8
+        )
         for number in range(plan.rounds):
             start = time.monotonic()
             name = f"round-{number}"
@@ -102,7 +110,7 @@ class Course:
             if "held-out" in drawing:
                 frames = _gathered(drawing.pop("held-out"))
                 self._keep(teacher.trusted(frames, [0, 1, 2, 3]), "held-out")
-            shards.append(self._less_baseline(Frames.open(self.folder / name)))
+            shards.append(self.less_baseline(Frames.open(self.folder / name)))
             if self.trainer.step >= (number + 1) * plan.steps:
                 continue
             batch = _batches(shards, plan.atoms)
@@ -115,7 +123,6 @@ class Course:
                 schedule=schedule,
                 stop=(number + 1) * plan.steps,
             )
-            self.trainer.save()
             seconds = {"preparing": labelled - start, "training": time.monotonic() - labelled}
             self._log({"step": self.trainer.step, "frames": sum(map(len, shards))} | seconds)
 
@@ -141,7 +148,7 @@ class Course:
         frames.save(self.folder / "draft")
         (self.folder / "draft").rename(self.folder / name)
 
-    def _less_baseline(self, frames: Frames) -> Frames:
+    def less_baseline(self, frames: Frames) -> Frames:
         columns = composition(frames)
         if not (self.folder / "baseline.npy").exists():
             np.save(self.folder / "baseline.npy", least_squares(columns, frames.values))
@@ -159,7 +166,7 @@ class Course:
     def _log(self, entry: dict[str, float]) -> None:
         """The learning curve: mean absolute errors against the teacher, on held-out families."""
         frames = self.held_out()
-        frames = self._less_baseline(frames.take(np.arange(min(len(frames), 4000))))
+        frames = self.less_baseline(frames.take(np.arange(min(len(frames), 4000))))
         found = evaluate(self.network, frames, forces=True)
         errors = found.values - frames.values
         entry |= {

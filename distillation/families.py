@@ -101,7 +101,10 @@ class _Sampler:
             frames += [frame.positions for frame in islice(hot, 2)]
         else:
             frames += [moves.shaken(0.01, 0.04), moves.shaken(0.03, 0.08)]
-        return [*frames, moves.stretched() if self.random.random() < 0.4 else moves.shaken(0.02, 0.12)]
+        return [
+            *frames,
+            moves.stretched() if self.random.random() < 0.4 else moves.shaken(0.02, 0.12),
+        ]
 
     def _cluster(self) -> tuple[Molecule, list[Floats]]:
         """Two to four molecules, of which the last moves in and out."""

@@ -8,7 +8,13 @@ from rdkit import Chem
 from molscatter.chem.generation.graphs import distinct_smiles
 
 ELEMENTS = ("B", "C", "N", "O", "F", "Si", "P", "S", "Cl", "Br", "I")
-ELEMENT_SETS = (("C",), *[("C", "N", "O")] * 3, ("C", "N", "O", "F"), ("C", "N", "O", "S"), ELEMENTS)
+ELEMENT_SETS = (
+    ("C",),
+    *[("C", "N", "O")] * 3,
+    ("C", "N", "O", "F"),
+    ("C", "N", "O", "S"),
+    ELEMENTS,
+)
 
 # Each is bonded through its first atom. They add what drugs seldom have.
 SUBSTITUENTS = """
@@ -24,7 +30,7 @@ SUBSTITUENTS = """
     B1OC(C)(C)C(C)(C)O1 B(F)F [B-](F)(F)F B(N)N [SiH3] [Si](C)(C)C [Si](C)(C)C O[Si](C)(C)C
     [Si](O)(O)O [Si](OC)(OC)OC [Si](Cl)(Cl)Cl [Si](C)(C)F [SiH2][SiH3] C1CO1 C1CN1 C1COC1
     C1OC(CO)C(O)C1O C12CC(C1)C2 C(O)CO
-""".split()
+""".split()  # noqa: SIM905
 SWAPS = {5: (6,), 6: (7, 7, 7, 8, 8, 14, 16, 5, 15), 7: (6, 6, 8, 15, 5, 16), 8: (16, 7, 6, 9)}
 SWAPS |= dict.fromkeys((9, 17, 35, 53), (9, 17, 35, 53, 53)) | {14: (6,), 15: (7,), 16: (8, 14)}
 
@@ -82,7 +88,9 @@ class Graphs:
             fitting = [piece for piece in capped if piece and piece.GetNumHeavyAtoms() <= most]
             if fitting:
                 weights = [piece.GetNumHeavyAtoms() for piece in fitting]
-                return self._varied(self.random.choices(fitting, weights)[0], changes=(0, 1, 1, 2, 3))
+                return self._varied(
+                    self.random.choices(fitting, weights)[0], changes=(0, 1, 1, 2, 3)
+                )
 
     def _varied(self, graph: Chem.Mol, *, changes: Sequence[int]) -> str:
         Chem.RemoveStereochemistry(graph)

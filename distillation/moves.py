@@ -55,7 +55,9 @@ class Moves:
             others[self.bonds[bond]] = False
             radii = vdw_radii[self.molecule.numbers]
             near, far = others & side, others & ~side
-            if (cdist(moved[near], moved[far]) / np.add.outer(radii[near], radii[far])).min() > CLASH:
+            if (
+                cdist(moved[near], moved[far]) / np.add.outer(radii[near], radii[far])
+            ).min() > CLASH:
                 return moved
         return self.shaken(0.01, 0.05)
 

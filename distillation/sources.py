@@ -35,7 +35,7 @@ ODDITIES = """
     [CH3+] [CH3-] [BH4-] F[B-](F)(F)F F[P-](F)(F)(F)(F)F [O-]N=O [O-][N+](=O)[O-] [N-]=[N+]=[N-]
     N#C[O-] N#C[S-] [O-]C=O OC(=O)[O-] OS(=O)(=O)[O-] OP(=O)(O)[O-] [O-]Cl [O-]O N#[O+] O=[N+]=O
     C#[O+] I[I-]I [cH-]1cccc1 [cH+]1cccccc1
-""".split()
+""".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True)

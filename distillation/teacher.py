@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch.jit._serialization import load  # public until torch 2.16, and the file has no other form
 
 from molscatter.models.arrays import Floats
 from molscatter.models.potential.frames import Frames
@@ -39,7 +40,7 @@ class Teacher:
     def __init__(self, path: Path, device: torch.device) -> None:
         torch._C._set_graph_executor_optimize(False)  # it would warm up anew for each shape
         self.device = device
-        self.members = list(torch.jit.load(path, map_location=device).eval().models.children())
+        self.members = list(load(path, map_location=device).eval().models.children())
         for member in self.members:
             for weight in member.parameters():
                 weight.requires_grad_(False)

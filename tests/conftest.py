@@ -8,6 +8,22 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shipped_start():
+    """In this process, models start from nothing unless a test asks for `with_organic`."""
+    from molscatter.models.training import start
+
+    shipped = start.shipped_start
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(start, "shipped_start", lambda: None)
+        yield shipped
+
+
+@pytest.fixture
+def with_organic(shipped_start, monkeypatch):
+    monkeypatch.setattr("molscatter.models.training.start.shipped_start", shipped_start)
+
+
 @pytest.fixture
 def cli(tmp_path):
     """Runs `molscatter` as a user would, in an empty folder."""

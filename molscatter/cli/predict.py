@@ -19,7 +19,9 @@ from molscatter.errors import MolscatterError
 
 
 def predict(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `train` saved.")],
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="organic, or a file that `train` saved.")
+    ],
     files: FilesArgument = None,
     smiles: SmilesOption = None,
     length_unit: LengthUnitOption = None,

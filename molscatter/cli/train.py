@@ -30,6 +30,9 @@ _IN_JSON = (
     "terms",
     "seconds",
     "smiles_mae",
+    "force_mae",
+    "started_from",
+    "scratch_mae",
     "suspects",
 )
 
@@ -69,6 +72,13 @@ def train(
             help="Whether to also learn the geometries that `predict` builds from SMILES.",
         ),
     ] = True,
+    from_scratch: Annotated[
+        bool, typer.Option("--from-scratch", help="Do not start from the shipped model, organic.")
+    ] = False,
+    start: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="A potential to start from, in the place of organic."),
+    ] = None,
     engine: EngineOption = "torch",
     device: DeviceOption = None,
     force: ForceOption = False,
@@ -90,6 +100,8 @@ def train(
         extensive=extensive,
         delta=delta,
         smiles=smiles,
+        from_scratch=from_scratch,
+        start=start,
         out=out,
         force=force,
     )

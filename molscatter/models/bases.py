@@ -1,5 +1,6 @@
 """The base of a Δ-model: a cheaper value, which the regressor learns to correct."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -11,7 +12,10 @@ from molscatter.chem.methods import require_method
 from molscatter.chem.methods.computing import References, compute_labels
 from molscatter.chem.methods.contract import Computed, LabelMethod
 from molscatter.errors import MolscatterError
-from molscatter.models.arrays import Floats, least_squares
+from molscatter.features.presets import descriptor_from
+from molscatter.models.arrays import Floats, State, least_squares
+from molscatter.models.composition import Composition
+from molscatter.models.predictor import Predictor
 from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.quantity import ENERGY_UNIT
 
@@ -60,9 +64,13 @@ class Base(ABC):
         """Its entry in a model file."""
         return {"kind": self.kind} | asdict(self)
 
+    def arrays(self) -> State:
+        """Its arrays in a model file."""
+        return {}
+
     @classmethod
-    def restore(cls, fields: Mapping[str, Any]) -> Self:
-        """The inverse of `header`, less the kind."""
+    def restore(cls, fields: Mapping[str, Any], arrays: State) -> Self:
+        """The inverse of `header`, less the kind, and `arrays`."""
         return cls(**fields)
 
 
@@ -169,7 +177,7 @@ class MethodBase(Base):
         return super().header() | {"method": self.method.describe()}
 
     @classmethod
-    def restore(cls, fields: Mapping[str, Any]) -> Self:
+    def restore(cls, fields: Mapping[str, Any], arrays: State) -> Self:
         return cls(**{**fields, "method": require_method(fields["method"])})
 
     def _attach(
@@ -185,7 +193,64 @@ class MethodBase(Base):
         )
 
 
-BASES: dict[str, type[Base]] = {base.kind: base for base in (ImportedBase, MethodBase)}
+@dataclass(frozen=True, eq=False)
+class ModelBase(Base):
+    """The energy by another model's potential, of which the file keeps a whole copy."""
+
+    kind = "model"
+
+    predictor: Predictor
+    composition: Composition
+
+    @property
+    def has_forces(self) -> bool:
+        return True
+
+    @property
+    def digest(self) -> str:
+        """It changes with any weight."""
+        content = b"".join(array.tobytes() for array in self.arrays().values())
+        return hashlib.blake2b(content, digest_size=8).hexdigest()
+
+    def surface(self, molecules: Sequence[Molecule]) -> tuple[Floats, list[Floats]]:
+        """As `Model.surface`."""
+        energies, forces = self.predictor.function.with_forces(molecules)
+        return energies + self._baseline(molecules), forces
+
+    def attach(
+        self, molecules: Sequence[Molecule], *, forces: bool = False
+    ) -> list[Molecule | MolscatterError]:
+        if not forces:
+            energies = self.predictor.function.of_molecules(molecules) + self._baseline(molecules)
+            pairs = zip(molecules, energies.tolist(), strict=True)
+            return [replace(molecule, properties={self.name: value}) for molecule, value in pairs]
+        return [
+            replace(molecule, properties={self.name: float(value)}, forces={self.name: own})
+            for molecule, value, own in zip(molecules, *self.surface(molecules), strict=True)
+        ]
+
+    def header(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "name": self.name,
+            "features": self.predictor.descriptor.describe(),
+            **self.predictor.header(),
+            "composition": vars(self.composition),
+        }
+
+    def arrays(self) -> State:
+        return self.predictor.arrays()
+
+    @classmethod
+    def restore(cls, fields: Mapping[str, Any], arrays: State) -> Self:
+        predictor = Predictor.restore(fields, arrays, descriptor_from(fields["features"]))
+        return cls(fields["name"], predictor, Composition.restore(fields["composition"]))
+
+    def _baseline(self, molecules: Sequence[Molecule]) -> Floats:
+        return self.composition.columns(molecules) @ self.predictor.baseline_weights
+
+
+BASES: dict[str, type[Base]] = {base.kind: base for base in (ImportedBase, MethodBase, ModelBase)}
 
 
 def base_column(method: LabelMethod, column: str, *, is_energy: bool) -> str:

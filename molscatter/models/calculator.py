@@ -31,6 +31,9 @@ class Calculator(calculator.Calculator):
     The forces are the gradient of `free_energy`, as in ASE. That equals `energy`, except for a
     Δ-model of minima, whose forces are its base's alone.
 
+    `dipole`, in e·Å about the origin, and `charges` come from `organic`, and from the models that
+    started from it. Other models have learned no partial charges.
+
     Beside ASE's own properties, `results` holds:
 
     - `uncertainty`: half the width of the energy's 90% interval, in eV;
@@ -39,7 +42,7 @@ class Calculator(calculator.Calculator):
       also gives an `UnfamiliarWarning`.
 
     Args:
-        model: A model, or the path of its file.
+        model: A model, the path of its file, or `"organic"`.
         device: `"cpu"`, `"cuda"` or `"cuda:N"`. By default, a GPU if one works.
         **options: `charge` and `multiplicity`, or any other key that states them in `atoms.info`.
             They must agree with what the atoms state.
@@ -61,6 +64,8 @@ class Calculator(calculator.Calculator):
         self.implemented_properties = ["energy", "free_energy"]
         if self.model.has_forces:
             self.implemented_properties.append("forces")
+        if self.model.charge_source:
+            self.implemented_properties += ["dipole", "charges"]
         self.device = device
         self._has_warned = False
         super().__init__(**options)
@@ -97,6 +102,9 @@ class Calculator(calculator.Calculator):
         with computing_on(self.device):
             molecule = Molecule.from_atoms(self.atoms, self.parameters)
             answer = self._answer(molecule, needs_forces="forces" in properties)
+            source, charges = self.model.charge_source, None
+            if source and ("dipole" in properties or "charges" in properties):
+                charges = source.partial_charges(molecule)
         self.results = {
             "energy": answer.value / KCAL_PER_EV,
             "free_energy": (answer.value - answer.forceless_part) / KCAL_PER_EV,
@@ -107,6 +115,8 @@ class Calculator(calculator.Calculator):
         }
         if self.model.has_forces and answer.forces is not None:
             self.results["forces"] = answer.forces / KCAL_PER_EV
+        if charges is not None:
+            self.results |= {"charges": charges, "dipole": charges @ molecule.positions}
         if answer.doubt and not self._has_warned:
             self._has_warned = True
             message = f"the molecule has left the model's domain: {answer.doubt}"

@@ -18,12 +18,16 @@ from molscatter.models.predictor import Predictor
 from molscatter.models.target import Target
 from molscatter.models.uncertainty import Uncertainty
 
+ORGANIC = "organic"
+ORGANIC_PATH = Path(__file__).parent / "shipped" / "organic.model"
+
 
 def load_model(path: str | Path) -> Any:
     """Open a model file. It needs no store.
 
     Args:
-        path: A file that `molscatter train --out` or `Model.save` wrote.
+        path: A file that `molscatter train --out` or `Model.save` wrote; or `"organic"`, which is
+            the shipped model unless a file has that name.
 
     Returns:
         A `Model`; or a `DensityModel`, if it was trained on `electron_density`.
@@ -32,8 +36,12 @@ def load_model(path: str | Path) -> Any:
         MolscatterError: If the file is missing or damaged, or is from a newer molscatter.
     """
     path = Path(path).expanduser()
+    if str(path) == ORGANIC and not path.is_file():
+        path = ORGANIC_PATH
     if not path.is_file():
-        raise MolscatterError(f"{path}: no such model; `molscatter train --out MODEL` saves one")
+        raise MolscatterError(
+            f"{path}: no such model; `molscatter train --out MODEL` saves one, or use {ORGANIC}"
+        )
     path.open("rb").close()  # a file that may not be read is not a damaged one
     if not is_model(path):
         raise MolscatterError(
@@ -62,18 +70,18 @@ def _model_from(header: Header, arrays: State) -> Model:
         composition=Composition.restore(header["composition"]),
         geometries=Geometries(**geometries),
         uncertainty=Uncertainty.restore(header, arrays),
-        base=_base_from(header.get("base")),
+        base=_base_from(header.get("base"), under("base.", arrays)),
         densities=_densities_from(header.get("densities"), under("operator.", arrays)),
         mae=header.get("mae"),
         from_smiles=_model_from(inner, under("from_smiles.", arrays)) if inner else None,
     )
 
 
-def _base_from(header: Header | None) -> Base | None:
+def _base_from(header: Header | None, arrays: State) -> Base | None:
     if header is None:
         return None
     fields = dict(header)
-    return BASES[fields.pop("kind")].restore(fields)
+    return BASES[fields.pop("kind")].restore(fields, arrays)
 
 
 def _densities_from(header: Header | None, arrays: State) -> DensitySource | None:

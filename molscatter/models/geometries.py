@@ -27,21 +27,29 @@ class Geometries:
         origins: How they were made, such as `mmff94` or `as given`.
         show_slopes: Whether they were displaced from their minima, or came with forces.
         cover_built: Whether a geometry that was built from SMILES is like them.
+        relax_built: Whether such a geometry is first replaced by its lowest conformer.
     """
 
     origins: tuple[str, ...]
     show_slopes: bool
     cover_built: bool
+    relax_built: bool = False
 
     @classmethod
-    def of(cls, molecules: Sequence[Molecule], *, with_forces: bool) -> Self:
-        displaced = are_displaced(molecules)
+    def of(cls, molecules: Sequence[Molecule], *, with_forces: bool, relaxed: bool = False) -> Self:
+        displaced = not relaxed and are_displaced(molecules)
         built = sum(is_built(molecule.geometry) for molecule in molecules)
         return cls(
             origins=tuple(sorted({molecule.geometry for molecule in molecules})),
             show_slopes=displaced or with_forces,
             cover_built=displaced or 2 * built >= len(molecules),
+            relax_built=relaxed,
         )
+
+    def needs_relaxing(self, molecule: Molecule) -> bool:
+        """A potential takes given coordinates as they are, whatever built them."""
+        may_move = molecule.is_drawn or not self.show_slopes
+        return self.relax_built and is_built(molecule.geometry) and may_move
 
     def doubt(self, molecule: Molecule) -> str:
         """Why the way that its geometry was made puts a molecule outside the domain, or ""."""
@@ -51,7 +59,8 @@ class Geometries:
 
     def remark(self, molecule: Molecule) -> str:
         """That a geometry which came with the molecule has another origin than these, or ""."""
-        if is_built(molecule.geometry) or molecule.geometry in self.origins:
+        # A model without origins has seen geometries of every kind.
+        if not self.origins or is_built(molecule.geometry) or molecule.geometry in self.origins:
             return ""
         return (
             f"its geometry ({molecule.geometry}) was not made as the training set's were "

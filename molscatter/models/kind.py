@@ -5,16 +5,17 @@ estimator, and computes its function from the arrays that the estimator learned.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any, ClassVar
 
-from torch import Tensor
-
-from molscatter.features.batch import Batch
-from molscatter.features.descriptor import Descriptor, Labels
+from molscatter.features.descriptor import Descriptor
 from molscatter.models.arrays import Floats, State
+from molscatter.molecules.geometry import Structure
+
+type Attributions = dict[str, dict[str, Floats]]
+"""For `channel`, `scale` and `l`, each value's Σ input × gradient, (molecules,)."""
 
 
 class Function(ABC):
@@ -24,16 +25,28 @@ class Function(ABC):
     """
 
     @abstractmethod
-    def __call__(self, batch: Batch) -> Tensor:
-        """(molecules,), in float64, differentiable in the positions."""
+    def of_molecules(self, molecules: Sequence[Structure]) -> Floats:
+        """(molecules,)."""
+
+    @abstractmethod
+    def with_forces(self, molecules: Sequence[Structure]) -> tuple[Floats, list[Floats]]:
+        """The same, and minus each one's gradient, (atoms, 3) per Å."""
 
     @abstractmethod
     def of_inputs(self, inputs: Any) -> Floats:
         """(molecules,)."""
 
     @abstractmethod
-    def attributions(self, inputs: Any) -> tuple[Floats, Labels]:
-        """Input × gradient, (molecules, columns), with each column's channel, scale and l."""
+    def attributions(self, inputs: Any) -> Attributions:
+        """Of the first molecules, if all would take long."""
+
+    @property
+    def has_charges(self) -> bool:
+        return False
+
+    def partial_charges(self, molecule: Structure) -> Floats:
+        """(atoms,), in elementary charges, if it `has_charges`."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +56,10 @@ class Kind(ABC):
     Attributes:
         regressor: Its estimator, as `module:Class`.
         version: Of its architecture, which fixes the function and every constant in it. Raise it
-            when saved arrays would mean something else, and convert the old ones in `upgraded`.
+            when saved arrays would mean something else.
+        earlier: The kind that reads files of the version before.
+        is_network: Whether it can go on from another model's weights, and takes so long to fit
+            that by default its own held-out molecules stand in for folds.
         takes_forces: Whether it can learn from forces.
         max_molecules: The most that it can be fitted to, if there is a limit.
         max_atoms: Likewise, for the atoms of all the molecules.
@@ -54,6 +70,8 @@ class Kind(ABC):
 
     regressor: str
     version: int = 1
+    earlier: "Kind | None" = None
+    is_network: bool = False
     takes_forces: bool = True
     max_molecules: int | None = None
     max_atoms: int | None = None
@@ -76,9 +94,9 @@ class Kind(ABC):
         too_many_atoms = self.max_atoms is not None and atoms > self.max_atoms
         return not (too_many_molecules or too_many_atoms)
 
-    def upgraded(self, state: State, version: int) -> State:
-        """Arrays that were saved by an earlier `version`, as the present one reads them."""
-        return state
+    def of_version(self, version: int) -> "Kind":
+        """This kind, or an `earlier` one."""
+        return self.earlier.of_version(version) if self.earlier and version < self.version else self
 
     def regressor_class(self) -> Any:
         """The estimator. This imports scikit-learn."""

@@ -3,29 +3,27 @@
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from molscatter.errors import MolscatterError, UnfamiliarWarning
-from molscatter.features.batch import Batch
 from molscatter.features.descriptor import symbols
-from molscatter.features.engine import map_batches
 from molscatter.models import archive
 from molscatter.models.arrays import Floats, State
-from molscatter.models.bases import Base
+from molscatter.models.bases import Base, ModelBase
 from molscatter.models.composition import Composition
 from molscatter.models.densities.sources import DensitySource
 from molscatter.models.geometries import Geometries
 from molscatter.models.inputs import MoleculeLike, as_molecules, is_single
+from molscatter.models.kind import Function
 from molscatter.models.predictor import Predictor
 from molscatter.models.target import Target
 from molscatter.models.uncertainty import Uncertainty
 from molscatter.molecules.molecule import Molecule, is_built
-from molscatter.scattering.precision import full_precision
 
 
 class Prediction(NamedTuple):
@@ -198,36 +196,60 @@ class Model:
             results.update(zip(places, own, strict=True))
         return [results[place] for place in range(len(molecules))]
 
-    @full_precision()
     def answer_with_forces(self, molecule: Molecule) -> Answer:
-        """In double precision, for a molecule that passed `check`, by a model that `has_forces`."""
+        """For a molecule that passed `check`, by a model that `has_forces`."""
         if self.target.is_zero_for(molecule):
             return _FREE_ATOM
-        forces = np.zeros_like(molecule.positions)
-        if self.base:
-            (attached,) = self.base.attach([molecule], forces=True)
-            if isinstance(attached, MolscatterError):
-                raise attached
-            molecule = attached
-            forces += molecule.forces[self.base.name]
-        learned, gradient = self._learned_part(molecule)
-        (answer,) = self._qualified(np.array([learned]), [molecule])
-        if gradient is None:
-            return replace(answer, forces=forces, forceless_part=learned)
-        return replace(answer, forces=forces - gradient)
-
-    def _learned_part(self, molecule: Molecule) -> tuple[float, Floats | None]:
-        """With its gradient, unless that was learned from minima, and so is arbitrary."""
-        batch = Batch.of([molecule], dtype=torch.float64)
+        attached, learned, (forces,) = self._with_forces([molecule])
+        forceless = np.zeros(1)
         if not self.geometries.show_slopes:
-            with torch.no_grad():
-                return self.predictor(batch).item(), None
-        self.predictor.descriptor.check_gradient(molecule)
-        with torch.enable_grad():
-            batch.positions.requires_grad_()
-            learned = self.predictor(batch)
-            (gradient,) = torch.autograd.grad(learned.sum(), batch.positions)
-        return learned.item(), gradient.numpy()
+            forceless = self.predictor.function.of_molecules(attached)
+        (answer,) = self._qualified(learned + forceless, attached)
+        return replace(answer, forces=forces, forceless_part=forceless.item())
+
+    def surface(self, molecules: Sequence[Molecule]) -> tuple[Floats, list[Floats]]:
+        """Energies and forces in batches, with no intervals, by a model that `has_forces`.
+
+        Args:
+            molecules: They must have passed `check`.
+
+        Returns:
+            (molecules,) in kcal/mol, and for each (atoms, 3) in kcal/mol/Å. A Δ-model of minima
+            leaves out its correction, which has no forces.
+        """
+        energies = np.zeros(len(molecules))
+        forces = [np.zeros((1, 3)) for _ in molecules]
+        rows = [row for row, each in enumerate(molecules) if not self.target.is_zero_for(each)]
+        if rows:
+            attached, learned, found = self._with_forces([molecules[row] for row in rows])
+            energies[rows] = self.values(learned, attached)
+            for row, own in zip(rows, found, strict=True):
+                forces[row] = own
+        return energies, forces
+
+    def _with_forces(
+        self, molecules: Sequence[Molecule]
+    ) -> tuple[Sequence[Molecule], Floats, list[Floats]]:
+        """The molecules with base values, the learned part that has forces, and all forces."""
+        learned = np.zeros(len(molecules))
+        forces = [np.zeros_like(molecule.positions) for molecule in molecules]
+        if self.geometries.show_slopes:  # a gradient that was learned from minima is arbitrary
+            learned, forces = self.predictor.function.with_forces(molecules)
+        if not self.base:
+            return molecules, learned, forces
+        attached = []
+        for own, molecule in zip(forces, self.base.attach(molecules, forces=True), strict=True):
+            if isinstance(molecule, MolscatterError):
+                raise molecule
+            own += molecule.forces[self.base.name]
+            attached.append(molecule)
+        return attached, learned, forces
+
+    @property
+    def charge_source(self) -> Function | None:
+        """What gives its partial charges: its own potential, its base's, or nothing."""
+        predictor = self.base.predictor if isinstance(self.base, ModelBase) else self.predictor
+        return predictor.function if predictor.function.has_charges else None
 
     def values(self, learned: Floats, molecules: Sequence[Molecule]) -> Floats:
         """Predictions, from the predictor's part. The molecules carry their base values."""
@@ -257,6 +279,8 @@ class Model:
         """The arrays of a model file."""
         arrays = archive.prefixed("regressor.", self.predictor.arrays())
         arrays |= self.uncertainty.arrays()
+        if self.base:
+            arrays |= archive.prefixed("base.", self.base.arrays())
         if self.densities:
             arrays |= archive.prefixed("operator.", self.densities.arrays())
         if self.from_smiles:
@@ -272,16 +296,24 @@ class Model:
         return answers
 
     def _own_answers(self, molecules: Sequence[Molecule]) -> list[Answer | MolscatterError]:
-        prepared: Sequence[Molecule | MolscatterError] = molecules
+        prepared: Sequence[Molecule | MolscatterError] = self._relaxed(molecules)
         if self.base:
             prepared = _past_errors(self.base.attach, prepared)
         if self.densities:
             prepared = _past_errors(self.densities.attach, prepared)
         return _past_errors(self._answer_prepared, prepared)
 
+    def _relaxed(self, molecules: Sequence[Molecule]) -> Sequence[Molecule]:
+        wanted = list(map(self.geometries.needs_relaxing, molecules))
+        if not any(wanted):
+            return molecules
+        from molscatter.models.minima.conformers import lowest_conformers  # it imports RDKit
+
+        found = iter(lowest_conformers(self.surface, list(compress(molecules, wanted))))
+        return [next(found) if w else given for given, w in zip(molecules, wanted, strict=True)]
+
     def _answer_prepared(self, molecules: Sequence[Molecule]) -> list[Answer]:
-        learned = map_batches(self.predictor, molecules, self.predictor.descriptor)
-        return self._qualified(learned, molecules)
+        return self._qualified(self.predictor.function.of_molecules(molecules), molecules)
 
     def _qualified(self, learned: Floats, molecules: Sequence[Molecule]) -> list[Answer]:
         values = self.values(learned, molecules)

@@ -5,10 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-from torch import Tensor
 
 from molscatter.errors import MolscatterError
-from molscatter.features.batch import Batch
 from molscatter.features.descriptor import Descriptor
 from molscatter.models.arrays import Floats, State
 from molscatter.models.kind import Function, Kind
@@ -24,12 +22,14 @@ class Predictor:
         parameters: The estimator's parameters.
         state: The arrays that it learned.
         descriptor: The features that it reads.
+        version: Of its architecture, if that may not be the kind's present one.
     """
 
     model: str
     parameters: dict[str, Any]
     state: State = field(repr=False)
     descriptor: Descriptor
+    version: int | None = None
     function: Function = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -38,7 +38,8 @@ class Predictor:
 
     @property
     def kind(self) -> Kind:
-        return MODELS.find(self.model)
+        kind = MODELS.find(self.model)
+        return kind.of_version(self.version or kind.version)
 
     @property
     def baseline_weights(self) -> Floats:
@@ -50,12 +51,8 @@ class Predictor:
         """The number of terms in a sparse or PLS fit, and 0 for any other."""
         return int(self.state.get("terms_", 0))
 
-    def __call__(self, batch: Batch) -> Tensor:
-        """The prediction without the baseline, (molecules,), differentiable in the positions."""
-        return self.function(batch)
-
     def of_inputs(self, inputs: Any) -> Floats:
-        """The same, for what the regressor was fitted to: molecules, or a matrix of features."""
+        """The prediction without the baseline, for what it was fitted to: molecules or features."""
         return self.function.of_inputs(inputs)
 
     def by_terms(self, features: Floats, baseline: Floats) -> dict[int, Floats]:
@@ -84,5 +81,4 @@ class Predictor:
                 f"the model is version {version} of {model!r}, and this molscatter reads up to "
                 f"version {kind.version}; upgrade molscatter"
             )
-        state = kind.upgraded(arrays, version)
-        return cls(model, dict(header.get("parameters", {})), state, descriptor)
+        return cls(model, dict(header.get("parameters", {})), arrays, descriptor, version)

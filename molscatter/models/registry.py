@@ -16,6 +16,6 @@ MODELS: "Registry[Kind]" = Registry(
         "multilinear": "molscatter.models.matrix.kinds:MULTILINEAR",
         "laplacian": "molscatter.models.matrix.kinds:LAPLACIAN",
         "kernel": "molscatter.models.atomwise.kernel.space:KERNEL",
-        "neural": "molscatter.models.atomwise.neural.network:NEURAL",
+        "neural": "molscatter.models.potential.kind:NEURAL",
     },
 )

@@ -38,6 +38,7 @@ class Outcome:
     baseline_weights: Floats
     residuals: Floats
     wrong: Mask
+    force_mae: float | None = None
 
 
 class Regressor[Inputs, Derivatives](RegressorMixin, BaseEstimator, ABC):
@@ -49,6 +50,7 @@ class Regressor[Inputs, Derivatives](RegressorMixin, BaseEstimator, ABC):
             for the suspects, and for a sample that was never held out.
         suspects_: The rows whose labels were judged wrong, and left out.
         expected_: What the fit predicts for those rows.
+        force_mae_: The mean absolute error of held-out force components, if it measured one.
     """
 
     algorithm_version: ClassVar[int] = 2
@@ -58,6 +60,7 @@ class Regressor[Inputs, Derivatives](RegressorMixin, BaseEstimator, ABC):
     residuals_: Floats
     suspects_: Rows
     expected_: Floats
+    force_mae_: float | None
 
     @abstractmethod
     def _validate_training(self, X: Any, y: Any) -> tuple[Inputs, Floats]: ...
@@ -114,6 +117,7 @@ class Regressor[Inputs, Derivatives](RegressorMixin, BaseEstimator, ABC):
             outcome = self._fit(samples)
         self.baseline_weights_ = outcome.baseline_weights
         self.residuals_ = np.where(outcome.wrong, np.nan, outcome.residuals)
+        self.force_mae_ = outcome.force_mae
         self.suspects_ = np.flatnonzero(outcome.wrong)
         self.expected_ = columns[self.suspects_] @ self.baseline_weights_
         if len(self.suspects_):
@@ -132,11 +136,11 @@ class Regressor[Inputs, Derivatives](RegressorMixin, BaseEstimator, ABC):
 
     def parameters(self) -> dict[str, Any]:
         """The settings that are the regressor's own, and not its descriptor's."""
-        return {name: value for name, value in self.get_params().items() if name != "readouts"}
+        return {name: value for name, value in self.get_params(False).items() if name != "readouts"}
 
     def state(self) -> State:
         """The fitted arrays that predictions need."""
-        about_the_samples = ("residuals_", "suspects_", "expected_")
+        about_the_samples = ("residuals_", "suspects_", "expected_", "force_mae_")
         return {
             name: np.asarray(value)
             for name, value in vars(self).items()

@@ -14,6 +14,7 @@ from molscatter.molecules.quantity import ATOMIZATION_ENERGY, ENERGY_UNIT
 from molscatter.molecules.state import UNSTATED
 
 _ORBITAL_WORDS = ("gap", "homo", "lumo", "ioniz", "ionis", "affinity", "excit")
+_DIPOLE_NAMES = ("dipole_moment", "dipole")
 CLEARLY_BETTER = 0.9  # one baseline's spread over the other's; nearer 1, the data do not tell
 
 
@@ -38,6 +39,15 @@ class Target:
     def is_energy(self) -> bool:
         return self.may_be_energy and self.extensive and self.unit == ENERGY_UNIT
 
+    @property
+    def is_atomization(self) -> bool:
+        return PropertyName.parse(self.name).column == ATOMIZATION_ENERGY
+
+    @property
+    def is_dipole(self) -> bool:
+        """Whether its name says that it is the length of a dipole."""
+        return PropertyName.parse(self.name).column.lower() in _DIPOLE_NAMES
+
     def scales(self, molecules: Sequence[Molecule]) -> Floats:
         """(molecules,): the regressor learns the property times these."""
         if self.extensive:
@@ -49,8 +59,7 @@ class Target:
         if len(molecule.numbers) > 1 or molecule.charge:
             return False
         ground_state = atomic_multiplicity(molecule.numbers.item())
-        is_atomization = PropertyName.parse(self.name).column == ATOMIZATION_ENERGY
-        return is_atomization and molecule.multiplicity in (UNSTATED, ground_state)
+        return self.is_atomization and molecule.multiplicity in (UNSTATED, ground_state)
 
 
 def is_extensive(

@@ -68,6 +68,8 @@ class Molecule:
     """Those that came with the molecule, by column name: (atoms, 3), kcal/mol/Å."""
     density: Density | None = None
     """Where one came with the molecule, or was attached for the features that need it."""
+    is_drawn: bool = False
+    """Whether it was given as bonds alone, so that no one chose its conformer. No file keeps it."""
 
     def __post_init__(self) -> None:
         positions = np.array(self.positions, dtype=np.float64).reshape(-1, 3)

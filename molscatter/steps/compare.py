@@ -128,6 +128,7 @@ def _request(text: str, target: str, folds: int | str | None) -> TrainingRequest
         delta=delta or None,
         folds=folds,
         smiles=False,
+        from_scratch=True,  # `organic` would hide how the features differ
     )
 
 
@@ -161,6 +162,8 @@ def _candidates(runs: Sequence[Run]) -> list[Candidate]:
 
 def _name(record: RunRecord) -> str:
     name = f"{record.preset}:{record.model}"
+    if record.started_from:
+        return f"{name}:{record.started_from}"
     if not record.request.delta:
         return name
     base = PropertyName.parse(record.request.delta)

@@ -149,6 +149,8 @@ def _answers(store: Store, run: Run, wanted: TrainingRequest) -> bool:
     asked = RunRecord.of(run).request
     if (asked.preset, asked.model, asked.folds) != (wanted.preset, wanted.model, wanted.folds):
         return False
+    if (asked.from_scratch, asked.start) != (wanted.from_scratch, wanted.start):
+        return False
     if is_density(wanted.target):
         return run.target.startswith(wanted.target)
     known = store.resolve(wanted.target)

@@ -35,6 +35,8 @@ class TrainingRequest:
     extensive: bool | None = None
     delta: str | None = None
     smiles: bool = True
+    from_scratch: bool = False
+    start: str | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,12 @@ class RunRecord:
     scores: Scores | None = None
     smiles_mae: float | None = None
     """The held-out error on geometries that are built from SMILES."""
+    force_mae: float | None = None
+    """That of the force components, in the target's unit per Å."""
+    started_from: str | None = None
+    """The potential that it started from, such as `organic`."""
+    scratch_mae: float | None = None
+    """Its regressor's own held-out error without that potential."""
     suspects: tuple[SuspectLabel, ...] = ()
     terms: int | None = None
     seconds: float
@@ -98,12 +106,18 @@ class RunRecord:
 
     def __str__(self) -> str:
         text = f"{self.model} on {self.preset}, for {self.request.target} of {self.n} molecules"
+        if self.started_from:
+            text += f", starting from {self.started_from}"
         if self.scores:
             plain = "the free atoms" if self.is_operator else "the composition"
             if self.request.delta:
                 plain += " and the base value"
+            elif self.started_from and not self.force_mae:
+                plain += f" and {self.started_from}"
             errors = f"MAE {self.scores.mae:.3g}, RMSE {self.scores.rmse:.3g} {self.unit}".rstrip()
             text += f": held-out {errors} (from {plain} alone, MAE {self.scores.baseline_mae:.3g})"
+        if self.force_mae is not None:
+            text += f"; forces, MAE {self.force_mae:.3g} {self.unit}/Å"
         if self.smiles_mae is not None:
             text += f"; from SMILES, MAE {self.smiles_mae:.3g}"
         return text

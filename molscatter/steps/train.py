@@ -30,6 +30,8 @@ def train(
     extensive: bool | None = None,
     delta: str | None = None,
     smiles: bool = True,
+    from_scratch: bool = False,
+    start: str | None = None,
     ids: ArrayLike | None = None,
     promote: bool = True,
     out: Path | None = None,
@@ -49,6 +51,8 @@ def train(
         extensive: Whether the property adds up over atoms. By default, as its values suggest.
         delta: A label method, a source or a property, whose value the model learns to correct.
         smiles: Whether to also learn from geometries built from SMILES, if these are not such.
+        from_scratch: Whether to do without `organic`.
+        start: The file of another potential, to take the place of `organic`.
         ids: Limits the molecules.
         promote: Whether the model becomes the target's current one.
         out: A file for the model. An earlier model there is replaced.
@@ -63,6 +67,8 @@ def train(
         extensive=extensive,
         delta=delta,
         smiles=smiles,
+        from_scratch=from_scratch,
+        start=start,
     )
     check_training(request, out=out, force=force)
     store.require_molecules()

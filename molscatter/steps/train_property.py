@@ -1,6 +1,8 @@
 """Training a regressor on one of the store's properties."""
 
+import shutil
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,21 +16,21 @@ from molscatter.models.arrays import Forces, Rows
 from molscatter.models.bases import Base
 from molscatter.models.inputs import as_molecules
 from molscatter.models.model import Model, base_values
+from molscatter.models.potential.regressor import held_out_rows
 from molscatter.models.registry import MODELS
 from molscatter.models.target import Target, is_extensive
 from molscatter.models.training.blueprint import (
     TRAINING_VERSION,
     Blueprint,
-    Fitted,
     TrainingSet,
     descriptor_for,
-    fit_model,
     groups_of,
     rows_to_learn,
 )
-from molscatter.models.training.cross_validation import cross_validate
+from molscatter.models.training.cross_validation import cross_validate, own_evaluation
 from molscatter.models.training.fitting import check_model, default_model, model_settings
 from molscatter.models.training.smiles_path import with_smiles_path
+from molscatter.models.training.start import Choice, find_start, fit_best
 from molscatter.models.validation.evaluation import Evaluation
 from molscatter.molecules.molecule import is_built
 from molscatter.output.progress import say
@@ -41,6 +43,7 @@ from molscatter.steps.runs import RunRecord, SuspectLabel, Trained, TrainingRequ
 from molscatter.storage.records import Property
 from molscatter.storage.store import Store
 
+CHECKPOINTS = "checkpoints"  # in the store's folder, while a network trains
 TIMED = 32  # molecules, for the time of a prediction
 
 type Ids = NDArray[np.int64]
@@ -74,8 +77,14 @@ class PropertyTraining:
 
         self.data = self._training_set()
         self.tests = held_out_sets(store, self.ids, self.data.groups, request.folds)
-        self.split = runs.run_key(self.property.qualified, self.ids, self.data.values, *self.tests)
         self.blueprint = self._blueprint(forces)
+        self.tests_itself = self.blueprint.is_network and request.folds is None
+        if self.tests_itself:
+            self.tests = [np.flatnonzero(held_out_rows(self.data.groups))]
+        self.split = runs.run_key(self.property.qualified, self.ids, self.data.values, *self.tests)
+        self.start = find_start(
+            self.blueprint, self.data, path=request.start, from_scratch=request.from_scratch
+        )
         densities = stored_densities(store, self.blueprint.descriptor)
         if densities:
             self.tests = densities.fair_tests(self.ids, self.data.groups, self.tests)
@@ -86,24 +95,31 @@ class PropertyTraining:
 
     def run(self) -> Trained:
         start = time.monotonic()
-        blueprint = self.blueprint
+        checkpoints = self.store.path / CHECKPOINTS / self.key
+        blueprint = replace(self.blueprint, checkpoints=checkpoints)
         data = replace(self.data, features=self._features())
         say(f"fitting {blueprint.model} to all {len(data)} molecules")
-        fitted = fit_model(blueprint, data)
-        evaluation = self._evaluation(data, fitted)
+        choice = fit_best(blueprint, data, self.start)
+        fitted, evaluation = choice.fitted, self._evaluation(choice)
         model = fitted.model
         if self.request.smiles:
-            model = with_smiles_path(fitted, blueprint, data, model=self.request.model)
+            model = with_smiles_path(choice, model=self.request.model)
+        shutil.rmtree(checkpoints, ignore_errors=True)
+        with suppress(OSError):  # another training may be using it
+            checkpoints.parent.rmdir()
 
         record = RunRecord(
             **regressor_settings(blueprint.descriptor, blueprint.model),
             request=self.request,
             preset=blueprint.preset,
             unit=blueprint.target.unit,
-            extensive=blueprint.target.extensive,
+            extensive=model.target.extensive,
             n=len(data),
             folds=len(self.tests),
             smiles_mae=model.from_smiles.mae if model.from_smiles else self._built_mae(evaluation),
+            force_mae=evaluation.force_mae if evaluation else fitted.force_mae,
+            started_from=choice.blueprint.start.name if choice.blueprint.start else None,
+            scratch_mae=choice.scratch_mae,
             suspects=tuple(
                 SuspectLabel(int(self.ids[row]), data.molecules[row].name, value, expected)
                 for row, value, expected in fitted.wrong_labels
@@ -200,6 +216,7 @@ class PropertyTraining:
             blueprint.preset,
             self.request.delta,
             self.request.smiles,
+            [self.request.from_scratch, self.start and self.start.digest],
         ]
         forces = [np.empty(0) if own is None else own for own in data.forces or ()]
         labels = data.values, base_values(blueprint.base, data.molecules), *forces
@@ -218,14 +235,20 @@ class PropertyTraining:
             return compute_features(descriptor, as_molecules(molecules, descriptor.check))
         return self.store.features(descriptor.key, self.ids)
 
-    def _evaluation(self, data: TrainingSet, fitted: Fitted) -> Evaluation | None:
+    def _evaluation(self, choice: Choice) -> Evaluation | None:
         """Leaves out the wrong labels, which a fold may be too small to find for itself."""
+        blueprint, data, fitted, _ = choice
         trusted = np.setdiff1d(np.arange(len(data)), [label.row for label in fitted.wrong_labels])
+        if self.tests_itself:
+            own = fitted._replace(residuals=fitted.residuals[trusted])
+            return own_evaluation(own, data.take(trusted), ids=self.ids[trusted])
+        if data.features is None and MODELS[blueprint.model].takes_features:
+            data = replace(data, features=compute_features(blueprint.descriptor, data.molecules))
         tests: list[Rows] = [np.flatnonzero(np.isin(trusted, test)) for test in self.tests]
         tests = [test for test in tests if len(test)]
         if not tests:
             return None
-        return cross_validate(self.blueprint, data.take(trusted), tests, ids=self.ids[trusted])
+        return cross_validate(blueprint, data.take(trusted), tests, ids=self.ids[trusted])
 
     def _built_mae(self, evaluation: Evaluation | None) -> float | None:
         """The error on those test molecules whose geometries were built as from SMILES."""

@@ -17,13 +17,14 @@ from sklearn.utils.validation import validate_data
 from molscatter import MolscatterError
 from molscatter.features.readouts import Readouts
 from molscatter.models import Kernel, Neural
-from molscatter.models.atomwise.neural import training
+from molscatter.models.potential import gradients
 from tests.samples import dataset, displaced, morse
 
-TINY = {"readouts": Readouts((1,), scales=(0.5, 0.7, 1.0, 1.4), L=1), "width": 2, "rows": 1}
+TINY = {"readouts": Readouts((1,), scales=(0.5, 0.7, 1.0, 1.4), L=1), "width": 2}
+SMALL = {"width": 8, "hidden": 16}
 each_estimator = pytest.mark.parametrize(
     "estimator",
-    [Kernel(steps=3, batch_atoms=1200), Neural(epochs=1, hidden=16)],
+    [Kernel(steps=3, batch_atoms=1200), Neural(epochs=1, **SMALL)],
     ids=["kernel", "neural"],
 )
 
@@ -58,7 +59,7 @@ class NeuralOnRows(OnRows, Neural):
 
 
 @estimator_checks.parametrize_with_checks(
-    [KernelOnRows(steps=1, **TINY), NeuralOnRows(epochs=1, hidden=4, **TINY)]
+    [KernelOnRows(steps=1, rows=1, **TINY), NeuralOnRows(epochs=1, orders=1, hidden=4, **TINY)]
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
@@ -87,7 +88,7 @@ def test_model_selection_takes_lists_of_atoms():
     assert (
         cross_val_score(pipeline, structures, energies, groups=groups, cv=GroupKFold(2)).min() > 0.8
     )
-    search = GridSearchCV(Neural(hidden=16, epochs=3), {"rate": [0.0, 0.01]}, cv=2, refit=False)
+    search = GridSearchCV(Neural(epochs=3, **SMALL), {"rate": [0.0, 0.01]}, cv=2, refit=False)
     assert search.fit(structures, energies).best_params_ == {"rate": 0.01}
 
 
@@ -124,7 +125,7 @@ def test_bad_input_is_refused(estimator):
 
 @each_estimator
 def test_threads_and_a_reduced_precision_do_not_change_the_model(estimator, monkeypatch):
-    monkeypatch.setattr(training, "SHARD_ATOMS", 20)
+    monkeypatch.setattr(gradients, "SHARD_ATOMS", 20)
     structures, energies = dataset(3)
     threads, predictions = torch.get_num_threads(), []
     try:
@@ -143,7 +144,7 @@ def test_the_network_ends_up_trained_on_the_groups_that_it_held_out():
     names = ["H2O", "NH3", "H2CO", "HCN", "CH4", "CH3SH"]
     structures = [displaced(name, seed) for name in names for seed in range(6)]
     energies = np.array([morse(atoms)[0] for atoms in structures])
-    network = Neural(epochs=100, hidden=32).fit(structures, energies, groups=np.repeat(names, 6))
+    network = Neural(epochs=40, **SMALL).fit(structures, energies, groups=np.repeat(names, 6))
     held = ~np.isnan(network.residuals_)
     errors = np.abs(network.predict(structures) - energies)
     assert np.abs(network.residuals_[held]).mean() > 5 * errors[held].mean()

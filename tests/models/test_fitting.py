@@ -6,7 +6,6 @@ import pytest
 
 import molscatter.models
 from molscatter import MolscatterError
-from molscatter.features.batch import Batch
 from molscatter.features.presets import PRESETS
 from molscatter.features.readouts import Readouts
 from molscatter.models import Ridge
@@ -129,5 +128,5 @@ def test_a_new_kind_takes_two_pieces_and_one_line(monkeypatch):
     assert molscatter.models.Roots is Roots
     fitted, probe = fit("roots").predictor, displaced("H2O", 3)
     restored = Predictor.restore(fitted.header(), fitted.arrays(), READOUTS)
-    predicted = restored(Batch.of([probe])).item() + restored.baseline_weights.item()
+    predicted = restored.function.of_molecules([probe]).item() + restored.baseline_weights.item()
     assert predicted == pytest.approx(morse(probe)[0], abs=0.5)

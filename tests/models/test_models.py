@@ -9,7 +9,7 @@ from ase.build import molecule
 from ase.calculators.fd import calculate_numerical_forces
 
 from molscatter import Calculator, MolscatterError, fit, load_model
-from molscatter.models.atomwise.neural.regressor import Neural
+from molscatter.models.potential.regressor import Neural
 from molscatter.models.registry import MODELS
 from tests.samples import dataset, displaced, morse
 
@@ -19,7 +19,7 @@ KINDS = [*((name, "readout") for name in MODELS if name != "laplacian"), ("ridge
 each_kind = pytest.mark.parametrize("kind", KINDS, ids="-".join)
 
 
-def quick_fit(name, preset, structures, values, epochs=25, **options):
+def quick_fit(name, preset, structures, values, epochs=6, **options):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Neural, "_epochs", lambda self, count: epochs)
         return fit(structures, values, model=name, preset=preset, **options)

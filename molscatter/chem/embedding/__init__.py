@@ -78,6 +78,7 @@ def embed(graph: Chem.Mol, seed: int = 0, *, with_xtb: bool = True) -> Molecule:
         multiplicity=drawn_multiplicity(full),
         smiles=smiles,
         geometry=max(origins, key=(MMFF94, UFF, BUILT_BY_XTB).index),
+        is_drawn=True,
     )
     check_geometry(molecule)
     return molecule

@@ -1,9 +1,9 @@
 """Kinds of model that add up a function of each atom's read-outs."""
 
 import inspect
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from molscatter.features.batch import Batch, chunks
 from molscatter.features.descriptor import Descriptor, Labels
-from molscatter.features.engine import map_batches
 from molscatter.features.readouts import Readouts
 from molscatter.models.arrays import Floats, State
-from molscatter.models.atomwise.weights import restored
+from molscatter.models.atomwise.weights import Copies, restored
+from molscatter.models.batch_function import BatchFunction
 from molscatter.models.kind import Function, Kind
 from molscatter.molecules.geometry import Structure
 from molscatter.scattering.precision import full_precision
@@ -23,8 +23,6 @@ from molscatter.scattering.precision import full_precision
 # Gradients through a large kernel are slow, so attributions take 40 batches of 100 atoms at most.
 ATTRIBUTION_ATOMS = 100
 ATTRIBUTION_BATCHES = 40
-
-_building = threading.Lock()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +43,16 @@ class AtomwiseKind(Kind):
         names = inspect.signature(self.module).parameters.keys() & parameters.keys()
         return self.module(readouts, **{name: parameters[name] for name in names})
 
+    def fitted_module(
+        self,
+        readouts: Readouts,
+        parameters: Mapping[str, Any],
+        state: State,
+        device: torch.device,
+        dtype: torch.dtype,
+    ) -> Any:
+        return restored(self.new_module(readouts, parameters), state).to(device, dtype)
+
     def function(
         self, descriptor: Descriptor, parameters: Mapping[str, Any], state: State
     ) -> Function:
@@ -52,39 +60,38 @@ class AtomwiseKind(Kind):
         return AtomwiseFunction(self, descriptor, parameters, state)
 
 
-class AtomwiseFunction(Function):
+class AtomwiseFunction(BatchFunction):
+    descriptor: Readouts
+
     def __init__(
         self, kind: AtomwiseKind, readouts: Readouts, parameters: Mapping[str, Any], state: State
     ) -> None:
-        self._kind = kind
-        self._readouts = readouts
-        self._parameters = parameters
-        self._state = state
-        self._modules: dict[tuple[torch.device, torch.dtype], nn.Module] = {}
+        self.descriptor = readouts
+        self._copies = Copies(partial(kind.fitted_module, readouts, parameters, state))
 
     def __call__(self, batch: Batch) -> Tensor:
         with full_precision():
-            neighbours, fields = self._readouts.read(batch)
+            neighbours, fields = self.descriptor.read(batch)
             return self._module_like(fields)(neighbours, fields).double()
 
     def of_inputs(self, inputs: Sequence[Structure]) -> Floats:
-        return map_batches(self, inputs, self._readouts)
+        return self.of_molecules(inputs)
 
     @full_precision()
     @torch.enable_grad()
-    def attributions(self, inputs: Sequence[Structure]) -> tuple[Floats, Labels]:
+    def by_column(self, inputs: Sequence[Structure]) -> tuple[Floats, Labels]:
         blocks = []
         parts = chunks([len(structure.numbers) for structure in inputs], ATTRIBUTION_ATOMS)
         for part in parts[:ATTRIBUTION_BATCHES]:
-            neighbours, fields = self._readouts.read(Batch.of(inputs[part]))
+            neighbours, fields = self.descriptor.read(Batch.of(inputs[part]))
             values = self._module_like(fields)(neighbours, fields.requires_grad_())
             (gradient,) = torch.autograd.grad(values.sum(), fields)
             blocks.append(neighbours.total(gradient * fields.detach()).flatten(1))
         columns = [
             (channel, scale, l)
-            for l in range(self._readouts.L + 1)
+            for l in range(self.descriptor.L + 1)
             for _ in range(2 * l + 1)
-            for channel, scale in self._readouts.field_labels()
+            for channel, scale in self.descriptor.field_labels()
         ]
         channels, scales, degrees = map(np.array, zip(*columns, strict=True))
         labels = {"channel": channels, "scale": scales, "l": degrees}
@@ -92,11 +99,4 @@ class AtomwiseFunction(Function):
 
     def _module_like(self, tensor: Tensor) -> nn.Module:
         """The fitted module, on a tensor's device and in its precision."""
-        key = (tensor.device, tensor.dtype)
-        with _building:
-            if key not in self._modules:
-                module = self._kind.new_module(self._readouts, self._parameters)
-                self._modules[key] = restored(module, self._state).to(*key)
-                if tensor.is_cuda:  # other streams will read it
-                    torch.cuda.synchronize(tensor.device)
-        return self._modules[key]
+        return self._copies.get(tensor.device, tensor.dtype)

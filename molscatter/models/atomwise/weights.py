@@ -1,11 +1,16 @@
 """A module's weights: drawn without torch's global generator, saved as arrays, and restored."""
 
+import threading
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
 from molscatter.models.arrays import State
 
 PREFIX = "module."
+
+_building = threading.Lock()
 
 
 class Linear(nn.Linear):
@@ -42,3 +47,19 @@ def restored[M: nn.Module](module: M, state: State) -> M:
         owner, _, leaf = name.rpartition(".")
         getattr(module.get_submodule(owner), leaf).data = torch.from_numpy(state[PREFIX + name])
     return module.requires_grad_(False)
+
+
+class Copies[M: nn.Module]:
+    """A fitted module on each device and in each precision, built when it is first needed."""
+
+    def __init__(self, build: Callable[[torch.device, torch.dtype], M]) -> None:
+        self._build = build
+        self._modules: dict[tuple[torch.device, torch.dtype], M] = {}
+
+    def get(self, device: torch.device, dtype: torch.dtype) -> M:
+        with _building:
+            if (device, dtype) not in self._modules:
+                self._modules[device, dtype] = self._build(device, dtype)
+                if device.type == "cuda":  # other streams will read it
+                    torch.cuda.synchronize(device)
+        return self._modules[device, dtype]

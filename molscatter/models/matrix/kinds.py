@@ -10,6 +10,7 @@ from torch import Tensor
 from molscatter.features.batch import Batch
 from molscatter.features.descriptor import Descriptor, Labels
 from molscatter.models.arrays import Floats, State
+from molscatter.models.batch_function import BatchFunction
 from molscatter.models.kind import Function, Kind
 from molscatter.models.matrix.formulas import laplacian, linear, multilinear
 from molscatter.scattering.precision import full_precision
@@ -36,7 +37,7 @@ class MatrixKind(Kind):
 
 
 @dataclass(frozen=True)
-class MatrixFunction(Function):
+class MatrixFunction(BatchFunction):
     formula: Formula
     descriptor: Descriptor
     state: State
@@ -52,7 +53,7 @@ class MatrixFunction(Function):
         return self.formula(self.state, torch.tensor(inputs, dtype=torch.float64)).numpy()
 
     @torch.enable_grad()
-    def attributions(self, inputs: Floats) -> tuple[Floats, Labels]:
+    def by_column(self, inputs: Floats) -> tuple[Floats, Labels]:
         features = torch.tensor(inputs, dtype=torch.float64, requires_grad=True)
         (gradient,) = torch.autograd.grad(self.formula(self.state, features).sum(), features)
         return gradient.numpy() * inputs, self.descriptor.labels()

@@ -11,30 +11,27 @@ from molscatter.models.arrays import Floats
 from molscatter.models.potential.frames import Frames
 from molscatter.models.potential.graph import Pairs
 from molscatter.models.potential.network import Network
-from molscatter.models.solvers.threads import Threads
+from molscatter.scattering.cores import across_streams, across_threads
+from molscatter.scattering.precision import full_precision
 
-ATOMS_PER_BATCH = {"cpu": 200, "cuda": 30_000}  # more would leave the CPU's cache
+ATOMS_PER_BATCH = {"cpu": 300, "cuda": 30_000}  # more would leave the CPU's cache
 
 
 class Evaluated(NamedTuple):
-    """The network's `Outputs` as arrays, and its forces (atoms, 3), which are empty if not asked."""
+    """The network's `Outputs` as arrays, and its forces, (atoms, 3), if they were asked for."""
 
     values: Floats
     charges: NDArray[np.floating]
-    features: NDArray[np.floating]
     forces: NDArray[np.floating]
 
 
-def evaluate(
-    network: Network, frames: Frames, *, forces: bool = False, threads: Threads | None = None
-) -> Evaluated:
+def evaluate(network: Network, frames: Frames, *, forces: bool = False) -> Evaluated:
     """On the network's device, and in its precision."""
     device, dtype = network.unit.device, network.unit.dtype
 
     def evaluate_batch(batch: Frames) -> Evaluated:
-        graph = Pairs(batch, network.readouts).graph(dtype)
-        graph = graph if device.type == "cpu" else graph.to(device)
-        with torch.set_grad_enabled(forces):
+        graph = Pairs(batch, network.readouts).graph(dtype).to(device)
+        with torch.set_grad_enabled(forces), full_precision():
             graph.offsets.requires_grad_(forces)
             outputs = network(graph)
             pull = graph.offsets.new_zeros(0, 3)
@@ -46,8 +43,10 @@ def evaluate(
     if len(frames) == 1:
         return evaluate_batch(frames)
     rows = np.arange(len(frames))
-    parts = (threads or Threads()).map(
+    across = across_streams if device.type == "cuda" else across_threads
+    parts = across(
         lambda part: evaluate_batch(frames.take(rows[part])),
         chunks(frames.sizes, ATOMS_PER_BATCH[device.type]),
+        device,
     )
     return Evaluated._make(map(np.concatenate, zip(*parts, strict=True)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -92,6 +93,20 @@ class Frames:
     def owners(self) -> NDArray[np.int64]:
         """Each atom's frame."""
         return np.repeat(np.arange(len(self)), self.sizes)
+
+    @property
+    def has_forces(self) -> bool:
+        return not np.isnan(self.forces[:, 0]).all()
+
+    def centred(self) -> Floats:
+        """The positions, from each frame's centre of nuclear charge."""
+        weights, starts = self.numbers[:, None].astype(float), self.starts[:-1]
+        sums = np.add.reduceat(weights * self.positions, starts)
+        return self.positions - np.repeat(sums / np.add.reduceat(weights, starts), self.sizes, 0)
+
+    def by_frame(self, array: NDArray) -> list[NDArray]:
+        """An array along the atoms, cut at the frames' ends."""
+        return [array[start:end] for start, end in pairwise(self.starts.tolist())]
 
     def take(self, rows: Rows) -> Self:
         sizes = self.starts[rows + 1] - self.starts[rows]

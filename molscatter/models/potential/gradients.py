@@ -22,7 +22,7 @@ Inputs = tuple[Graph, Labels]
 
 
 class ShardedGradients:
-    """For the CPU."""
+    """For batches of any size, on any device."""
 
     def __init__(self, network: Network, loss: Loss, threads: Threads) -> None:
         self.network = network
@@ -34,12 +34,15 @@ class ShardedGradients:
 
     def backward(self, frames: Frames) -> None:
         atoms = len(frames.numbers)
+        device = self.network.unit.device
         count = min(max(atoms // SHARD_ATOMS, 1), len(frames), MOST_SHARDS + atoms // 1000)
+        count = count if device.type == "cpu" else 1
 
         def loss_of(rows: np.ndarray) -> Tensor:
             shard = frames.take(rows)
             pairs = Pairs(shard, self.network.readouts)
-            terms = self.loss(self.network, pairs.graph(), Labels.of(shard, pairs.room))
+            graph, labels = pairs.graph().to(device), Labels.of(shard, pairs.room).to(device)
+            terms = self.loss(self.network, graph, labels)
             return terms.sum() * (len(rows) / len(frames))
 
         shards = np.array_split(np.arange(len(frames)), count)
@@ -69,7 +72,7 @@ class RecordedGradients:
         device = network.unit.device
         graph, labels = self.prepare(sample[0])
         self._inputs = graph.to(device), labels.to(device)
-        self._parameters = dict(network.named_parameters())
+        self._parameters: dict[str, Tensor] = dict(network.named_parameters())
         compute = self._fused() if compiled else self._compute
         self._replay, (self.terms, *self._gradients) = _recorded(
             lambda: compute(self._parameters, *self._inputs)

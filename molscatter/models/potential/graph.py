@@ -26,6 +26,7 @@ class Graph(NamedTuple):
         species: (atoms,), indices among the elements.
         owners: (atoms,), each atom's frame.
         electrons: (frames, 2), the `states` of `Frames`.
+        positions: (atoms, 3), Å, from each frame's centre of nuclear charge.
         first: (pairs,), an atom of each.
         second: (pairs,), the other.
         offsets: (pairs, 3), Å, from the first to the second.
@@ -39,6 +40,7 @@ class Graph(NamedTuple):
     species: Tensor
     owners: Tensor
     electrons: Tensor
+    positions: Tensor
     first: Tensor
     second: Tensor
     offsets: Tensor
@@ -48,6 +50,8 @@ class Graph(NamedTuple):
     signs: Tensor
 
     def to(self, device: torch.device) -> "Graph":
+        if device == self.offsets.device:
+            return self
         return Graph._make(tensor.to(device) for tensor in self)
 
     def total(self, values: Tensor) -> Tensor:
@@ -85,11 +89,11 @@ class Pairs:
 
     def __init__(self, frames: Frames, readouts: Readouts) -> None:
         self._frames, self._owners = frames, frames.owners
-        self._species = readouts.species(frames.numbers)
+        self._species = readouts.species(frames.numbers.astype(np.int64))
         self._elements = len(readouts.elements)
         # A fourth coordinate keeps the frames apart, so that one search serves them all.
         points = np.column_stack([frames.positions, self._owners * 2 * LONG_RANGE])
-        pairs = close_pairs(points, LONG_RANGE)
+        pairs = close_pairs(np.asarray(points, np.float64), LONG_RANGE)
         offsets = frames.positions.take(pairs[:, 1], 0) - frames.positions.take(pairs[:, 0], 0)
         is_near = np.einsum("pk,pk->p", offsets, offsets) < readouts.cutoff**2
         order = np.argsort(~is_near, kind="stable")
@@ -139,6 +143,7 @@ class Pairs:
             species=torch.from_numpy(species),
             owners=torch.from_numpy(padded_to(self._owners, room.atoms, room.frames - 1)),
             electrons=torch.from_numpy(padded_to(self._frames.states, room.frames)).to(dtype),
+            positions=torch.from_numpy(padded_to(self._frames.centred(), room.atoms)).to(dtype),
             first=torch.from_numpy(np.ascontiguousarray(pairs[:, 0])),
             second=torch.from_numpy(np.ascontiguousarray(pairs[:, 1])),
             offsets=torch.from_numpy(offsets).to(dtype),

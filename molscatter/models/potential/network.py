@@ -1,6 +1,6 @@
 """The scattering network: wavelet fields at the nuclei, their products, and scattering again."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -8,15 +8,19 @@ from torch.nn.functional import pad, silu
 
 from molscatter.features.readouts import Readouts
 from molscatter.models.atomwise.weights import draw_normal
-from molscatter.models.potential.graph import Graph
-from molscatter.models.potential.physics import Physics
+from molscatter.models.potential.graph import LONG_RANGE, Graph
+from molscatter.models.potential.physics import Physics, typical_binding
 from molscatter.models.potential.tables import Tables
+from molscatter.molecules.units import DEBYE_PER_E_ANGSTROM
 
 # These keep each term near 1 at the start, and so the optimizer's steps in proportion.
 SUM_GAIN = 0.25  # of a sum over an atom's neighbours
 CHARGE_GAIN = 0.02
 BOUND = 0.6  # an atom whose neighbours' tapers add up to this is wholly bound; I2 has 0.51
 PASSED_DEGREE = 2
+
+type Quantity = Literal["energy", "atomization_energy", "dipole", "other"]
+ENERGIES = ("energy", "atomization_energy")
 
 
 class Outputs(NamedTuple):
@@ -25,12 +29,10 @@ class Outputs(NamedTuple):
     Attributes:
         values: (frames,), in float64.
         charges: (atoms,), in elementary charges. They add up to each frame's own.
-        features: (atoms, hidden), of which each atom's share of the value is a linear function.
     """
 
     values: Tensor
     charges: Tensor
-    features: Tensor
 
 
 class Network(nn.Module):
@@ -52,12 +54,13 @@ class Network(nn.Module):
         orders: int = 3,
         width: int = 32,
         hidden: int = 128,
-        is_energy: bool = False,
+        quantity: Quantity = "other",
     ) -> None:
         super().__init__()
         self.readouts = readouts
         self.tables = Tables(readouts)
-        self.physics = Physics(readouts.elements) if is_energy else None
+        self.physics = Physics(readouts.elements) if quantity in ENERGIES else None
+        self.is_dipole = quantity == "dipole"
         self.orders = orders
         elements, scales, degrees = len(readouts.elements), len(readouts.scales), readouts.L + 1
         later, half, quarter = orders - 1, (width + 1) // 2, (width + 3) // 4
@@ -110,6 +113,7 @@ class Network(nn.Module):
             draw_normal(self.get_parameter(name), size / inputs**0.5, generator)
         self.tables.fill()
         self.unit.fill_(unit)
+        self.free_atoms.copy_(torch.from_numpy(typical_binding(self.readouts.elements)))
 
     def freeze(self) -> "Network":
         """Arrange the weights once and for all. They may not change or move after this."""
@@ -138,20 +142,26 @@ class Network(nn.Module):
         values = (features * weights["output"].index_select(0, graph.species)).sum(1)
         raw, logits = (features @ weights["to_charges"]).unbind(1)
         if self.physics is None:
-            charges = _shared_out(graph, raw * CHARGE_GAIN, logits)
-            return Outputs(graph.total(values.double()), charges, features)
+            charges = _conserved(graph, squares, raw * CHARGE_GAIN, logits)
+            if self.is_dipole:
+                moments = graph.total(charges[:, None] * graph.positions)
+                lengths = (moments.square().sum(1) + 1e-10).sqrt()
+                return Outputs(lengths.double() * DEBYE_PER_E_ANGSTROM, charges)
+            return Outputs(graph.total(values.double()), charges)
 
         contact = torch.zeros_like(raw).index_add(0, graph.first[:near], taper)
         contact = contact.index_add(0, graph.second[:near], taper)
         alone = (contact * (-1 / BOUND) + 1).relu() ** 3
-        charges = _shared_out(graph, raw * (1 - alone) * CHARGE_GAIN, logits)
+        charges = _conserved(graph, squares, raw * (1 - alone) * CHARGE_GAIN, logits)
         # A lone neutral atom has exactly its own energy. A lone ion's is learned.
         free = (alone * (1 - charges.square()).relu().square()).double()
         by_pair, own = self.physics.long_range(graph, squares, charges)
         repulsion = self.physics.repulsion(graph.kinds, near_squares, lengths)
-        values = values.index_add(0, graph.first, by_pair + pad(repulsion, (0, len(by_pair) - near)))
+        values = values.index_add(
+            0, graph.first, by_pair + pad(repulsion, (0, len(by_pair) - near))
+        )
         values = torch.lerp((values + own).double(), self.free_atoms.double()[graph.species], free)
-        return Outputs(graph.total(values), charges, features)
+        return Outputs(graph.total(values), charges)
 
     def _scatter(self, graph: Graph, *, harmonics: Tensor, radial: Tensor, weights: dict) -> Tensor:
         """The last states, (atoms, hidden), from the slots' two factors of the wavelets."""
@@ -195,7 +205,9 @@ class Network(nn.Module):
             {name: each[order] for name, each in stacked.items() if order < len(each)}
             for order in range(self.orders)
         ]
-        found["radial_start"] = (found["radial_start"][:, None] + found["radial_start"]).flatten(0, 1)
+        found["radial_start"] = (found["radial_start"][:, None] + found["radial_start"]).flatten(
+            0, 1
+        )
         found["output"] = (found["output"] * 0.3 + found["common_output"].T) * self.unit
         return found
 
@@ -220,10 +232,19 @@ def _with_charge_and_spin(graph: Graph, states: Tensor, weights: dict) -> Tensor
     return torch.addmm(states, shares, weights["from_shares"])
 
 
-def _shared_out(graph: Graph, charges: Tensor, logits: Tensor) -> Tensor:
-    """The charges, with what they lack of each frame's total shared out over its atoms."""
-    lacking = graph.electrons[:, 0] - graph.total(charges)
-    return torch.addcmul(charges, _shares(graph, logits), lacking.index_select(0, graph.owners))
+def _conserved(graph: Graph, squares: Tensor, raw: Tensor, logits: Tensor) -> Tensor:
+    """Charges that add up to each frame's own: the raw ones less their local mean, and a share.
+
+    Charge moves only within pairs, so neutral molecules beyond `LONG_RANGE` stay neutral.
+    """
+    first, second = graph.first, graph.second
+    reach = (squares.square() * -(LONG_RANGE**-4) + 1).relu().square()
+    crowds = torch.ones_like(raw).index_add(0, first, reach).index_add(0, second, reach)
+    both = torch.stack([raw, crowds], dim=1)
+    near, far = both.index_select(0, first).unbind(1), both.index_select(0, second).unbind(1)
+    flows = 2 * reach * (near[0] - far[0]) / (near[1] + far[1])
+    shares = _shares(graph, logits) * graph.electrons[:, 0].index_select(0, graph.owners)
+    return shares.index_add(0, first, flows).index_add(0, second, flows, alpha=-1)
 
 
 def _shares(graph: Graph, logits: Tensor) -> Tensor:

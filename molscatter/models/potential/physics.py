@@ -1,10 +1,13 @@
 """The terms of a potential that no training set could teach. Energies are in kcal/mol."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from molscatter.models.arrays import Floats
 from molscatter.models.potential.graph import LONG_RANGE, Graph
 from molscatter.molecules.bonds import BONDING_RADII
+from molscatter.molecules.shells import electron_counts
 from molscatter.molecules.units import COULOMB
 
 # The universal screening function of Ziegler, Biersack and Littmark (1985).
@@ -15,6 +18,13 @@ WALL = 0.8  # of a single bond's length, where the repulsion ends; a triple bond
 
 SMEARING = 2.5  # Å; nearer than this, the long-range terms level off and the network takes over
 DISPERSION = 35.0  # √C6 over the covalent radius squared: within a third for H, C to F, and S to I
+HALF_BOND = 45.0  # of a typical single bond's energy
+
+
+def typical_binding(elements: tuple[int, ...]) -> Floats:
+    """(elements,): roughly how far a free atom lies above a bound one, where no data tell."""
+    valence = electron_counts(np.array(elements))["valence"]
+    return HALF_BOND * np.minimum(valence, 8 - valence).clip(0).astype(float)
 
 
 class Physics(nn.Module):

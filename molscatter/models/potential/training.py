@@ -18,6 +18,7 @@ from molscatter.models.potential.network import Network
 from molscatter.models.solvers.descent import Schedule, descend
 from molscatter.models.solvers.optimizer import SoapOptimizer
 from molscatter.output.files import replacing
+from molscatter.output.progress import say
 
 CHECKPOINT_SECONDS = 60
 MAX_GRADIENT_NORM = 1.0  # far below the usual norm, so that no batch outweighs another
@@ -53,7 +54,6 @@ class Trainer:
         batch: Callable[[int], Frames],
         gradients: ShardedGradients | RecordedGradients,
         schedule: Schedule,
-        start: int = 0,
         stop: int | None = None,
     ) -> None:
         """Take the steps that are still missing.
@@ -63,10 +63,9 @@ class Trainer:
             batch: The frames of each step of the schedule.
             gradients: What differentiates the loss.
             schedule: The learning rates.
-            start: The trainer's step at which the schedule begins.
             stop: The schedule's step to stop before, if it is not the last.
         """
-        steps = range(self.step - start, schedule.steps if stop is None else stop)
+        steps = range(self.step, schedule.steps if stop is None else stop)
         parameters = list(self.network.parameters())
 
         def prepare(step: int) -> Any:
@@ -79,23 +78,29 @@ class Trainer:
             nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM)
             self.step += 1
 
-        on_cpu = isinstance(gradients, ShardedGradients)
+        is_sharded = isinstance(gradients, ShardedGradients)
         descend(
             description,
             optimizer=self.optimizer,
             schedule=schedule,
-            batches=map(prepare, steps) if on_cpu else _ahead(prepare, steps),
+            batches=map(prepare, steps) if is_sharded else _ahead(prepare, steps),
             backward=backward,
             steps=steps,
         )
+        self.save()
 
     def save(self) -> None:
         self._saved_at = time.monotonic()
         if self.checkpoint:
             tensors = self.network.state_dict() | self.optimizer.tensors()
             arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
-            with replacing(self.checkpoint) as draft, draft.open("wb") as file:
-                np.savez(file, allow_pickle=False, step=self.step, **arrays)
+            try:
+                self.checkpoint.parent.mkdir(parents=True, exist_ok=True)
+                with replacing(self.checkpoint) as draft, draft.open("wb") as file:
+                    np.savez(file, allow_pickle=False, step=self.step, **arrays)
+            except OSError as error:  # no reason to lose the model
+                say(f"training goes on without a checkpoint ({error.strerror})")
+                self.checkpoint = None
 
 
 def _ahead(prepare: Callable[[int], Any], steps: range) -> Iterator[Any]:

@@ -1,7 +1,8 @@
 """Fitting a model to molecules in memory."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,11 +12,12 @@ from molscatter.errors import MolscatterError
 from molscatter.features.descriptor import Descriptor
 from molscatter.features.presets import find_preset
 from molscatter.models.arrays import Floats, Forces, Rows
-from molscatter.models.bases import Base
+from molscatter.models.bases import Base, ModelBase
 from molscatter.models.composition import Composition
 from molscatter.models.densities.sources import DensitySource
 from molscatter.models.geometries import Geometries
 from molscatter.models.model import Model, base_values
+from molscatter.models.registry import MODELS
 from molscatter.models.target import Target
 from molscatter.models.training.fitting import fit_regressor
 from molscatter.models.uncertainty import Uncertainty
@@ -68,7 +70,14 @@ class TrainingSet:
 
 @dataclass(frozen=True, kw_only=True)
 class Blueprint:
-    """Every choice that makes a model, apart from its data."""
+    """Every choice that makes a model, apart from its data.
+
+    Attributes:
+        start: The model that it starts from: as its base, by a network's first weights, or both.
+        relaxed: Whether the geometries are the lowest conformers by `start`.
+        effort: Of a network's training, relative to the usual.
+        checkpoints: A folder for those of a network.
+    """
 
     target: Target
     preset: str
@@ -76,6 +85,14 @@ class Blueprint:
     model: str
     base: Base | None = None
     densities: DensitySource | None = None
+    start: ModelBase | None = None
+    relaxed: bool = False
+    effort: float = 1.0
+    checkpoints: Path | None = None
+
+    @property
+    def is_network(self) -> bool:
+        return MODELS[self.model].is_network
 
 
 class WrongLabel(NamedTuple):
@@ -91,6 +108,7 @@ class Fitted(NamedTuple):
     wrong_labels: list[WrongLabel]
     residuals: Floats
     """(molecules,): held-out errors in the target's unit, NaN where there is none."""
+    force_mae: float | None
 
 
 def rows_to_learn(*, sizes: ArrayLike, charges: ArrayLike, is_energy: bool) -> Rows:
@@ -126,29 +144,40 @@ def descriptor_for(preset: str, engine: str, molecules: Sequence[Molecule]) -> D
 
 def fit_model(blueprint: Blueprint, data: TrainingSet) -> Fitted:
     """Fit the regressor and its intervals to all of `data`."""
-    molecules = data.molecules
+    molecules, target, descriptor = data.molecules, blueprint.target, blueprint.descriptor
+    quantity = _quantity(blueprint, data)
+    if quantity == "dipole":
+        target = replace(target, extensive=True)  # it is no mean over the atoms
+    if blueprint.start and blueprint.is_network:
+        descriptor = blueprint.start.predictor.descriptor
     composition = Composition.of(molecules)
-    scales = blueprint.target.scales(molecules)
+    scales = target.scales(molecules)
     bases = base_values(blueprint.base, molecules)
     columns = composition.columns(molecules)
     fit = fit_regressor(
         blueprint.model,
-        blueprint.descriptor,
+        descriptor,
         molecules,
         (data.values - bases) * scales,
         groups=data.groups,
         baseline=columns,
         forces=data.forces,
         features=data.features,
+        settings={
+            "quantity": quantity,
+            "start": blueprint.start,
+            "effort": blueprint.effort,
+            "checkpoints": blueprint.checkpoints,
+        },
     )
     residuals = fit.residuals / scales
     uncertainty = Uncertainty.fit(molecules, groups=data.groups, residuals=residuals)
     model = Model(
-        target=blueprint.target,
+        target=target,
         preset=blueprint.preset,
         predictor=fit.predictor,
         composition=composition,
-        geometries=Geometries.of(molecules, with_forces=fit.used_forces),
+        geometries=Geometries.of(molecules, with_forces=fit.used_forces, relaxed=blueprint.relaxed),
         uncertainty=uncertainty,
         base=blueprint.base and blueprint.base.fitted(columns / scales[:, None], bases),
         densities=blueprint.densities,
@@ -158,4 +187,14 @@ def fit_model(blueprint: Blueprint, data: TrainingSet) -> Fitted:
         WrongLabel(row, float(data.values[row]), float(expected / scales[row] + bases[row]))
         for row, expected in fit.suspects
     ]
-    return Fitted(model, wrong_labels, residuals)
+    return Fitted(model, wrong_labels, residuals, fit.force_mae)
+
+
+def _quantity(blueprint: Blueprint, data: TrainingSet) -> str:
+    """Which physics a network gets. A base has the physics already."""
+    target = blueprint.target
+    if blueprint.base or not blueprint.is_network:
+        return "other"
+    if target.is_energy:
+        return "atomization_energy" if target.is_atomization else "energy"
+    return "dipole" if target.is_dipole and data.values.min() >= 0 else "other"

@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 from molscatter.errors import MolscatterError
 from molscatter.models.arrays import Floats, Rows, least_squares
 from molscatter.models.model import Model, base_values
-from molscatter.models.training.blueprint import Blueprint, TrainingSet, fit_model
+from molscatter.models.training.blueprint import Blueprint, Fitted, TrainingSet, fit_model
+from molscatter.models.uncertainty import Uncertainty
 from molscatter.models.validation.evaluation import Evaluation
 from molscatter.models.validation.importance import importance
-from molscatter.models.validation.splits import MIN_GROUPS, group_order
+from molscatter.models.validation.splits import MIN_GROUPS, assign_folds, group_order
 from molscatter.output.progress import say
 
 CURVE_SHARES = (27, 9, 3)  # the learning curve fits one part in so many of the first fold's data
+FORCES_TESTED = 200  # molecules of each fold
 ATTRIBUTED = 1000  # molecules, for the shares of channels and scales
 
 
@@ -47,6 +49,7 @@ def cross_validate(
             predicted=_predict(model, test),
             baseline=_from_composition(model, training, test),
             half_width=model.uncertainty.assess(test.molecules).half_width,
+            force_mae=_force_mae(model, test),
         )
         if not folds:
             whole = len(training), _mae(fold.predicted, test)
@@ -64,6 +67,49 @@ def cross_validate(
     if skipped:
         say(f"not tested: {skipped} molecules whose element, charge or spin no other fold has")
     return evaluation
+
+
+def own_evaluation(fitted: Fitted, data: TrainingSet, *, ids: NDArray[np.int64]) -> Evaluation:
+    """From the molecules that a network held out of its first stage, with no further fit."""
+    is_held = ~np.isnan(fitted.residuals)
+    rows, model = np.flatnonzero(is_held), fitted.model
+    training, test = data.take(np.flatnonzero(~is_held)), data.take(rows)
+    # Each half gets its intervals from the other, so that their coverage is a real test.
+    half_width, halves = np.full(len(rows), np.inf), assign_folds(test.groups, 2)
+    for half in np.unique(halves):
+        others = np.setdiff1d(np.arange(len(data)), rows[halves == half])
+        known = data.take(others)
+        uncertainty = Uncertainty.fit(
+            known.molecules, groups=known.groups, residuals=fitted.residuals[others]
+        )
+        own = test.take(np.flatnonzero(halves == half))
+        half_width[halves == half] = uncertainty.assess(own.molecules).half_width
+    predicted = test.values + fitted.residuals[rows]
+    return Evaluation(
+        ids=ids[rows],
+        reference=test.values,
+        predicted=predicted,
+        baseline=_from_composition(model, training, test),
+        half_width=half_width,
+        learning_curve=[(len(training), _mae(predicted, test))],
+        importance=importance(model.predictor, test.molecules),
+        force_mae=fitted.force_mae,
+    )
+
+
+def _force_mae(model: Model, test: TrainingSet) -> float | None:
+    """A base's forces were taken off the labels', so what the regressor learned is compared."""
+    known = [
+        (m, f) for m, f in zip(test.molecules, test.forces or (), strict=False) if f is not None
+    ]
+    if not known or not model.has_forces:
+        return None
+    molecules, forces = zip(*known[:FORCES_TESTED], strict=True)
+    try:
+        _, found = model.predictor.function.with_forces(molecules)
+    except MolscatterError:  # some features have no gradient at a symmetric geometry
+        return None
+    return float(np.abs(np.concatenate(found) - np.concatenate(forces)).mean())
 
 
 def _learning_curve(

@@ -1,6 +1,6 @@
 """Choosing a kind of model for some molecules, and fitting its regressor to them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -42,12 +42,14 @@ class Fit:
             group, or an estimate of that. NaN for the suspects, and where there is none.
         suspects: The labels judged wrong.
         used_forces: Whether any forces were learned from.
+        force_mae: Of held-out force components, if the regressor measured it.
     """
 
     predictor: Predictor
     residuals: Floats
     suspects: tuple[Suspect, ...]
     used_forces: bool
+    force_mae: float | None
 
 
 def fit_regressor(
@@ -60,6 +62,7 @@ def fit_regressor(
     baseline: Floats,
     forces: Forces | None = None,
     features: NDArray[np.floating] | None = None,
+    settings: Mapping[str, Any] | None = None,
 ) -> Fit:
     """Fit one kind of model, with the settings that suit the descriptor.
 
@@ -73,10 +76,11 @@ def fit_regressor(
         forces: For each molecule, minus the gradient of its label, (atoms, 3) per Å, or None.
         features: (molecules, features), if they are at hand. A kind that takes features computes
             them otherwise.
+        settings: Parameters for the regressors that have them.
     """
     atoms = sum(len(structure.numbers) for structure in structures)
     check_model(model, descriptor, len(structures), atoms)
-    kind, regressor = MODELS[model], new_regressor(model, descriptor)
+    kind, regressor = MODELS[model], new_regressor(model, descriptor, settings)
     inputs: Any = structures
     if kind.takes_features:
         inputs = compute_features(descriptor, structures) if features is None else features
@@ -90,6 +94,7 @@ def fit_regressor(
         residuals=regressor.residuals_,
         suspects=tuple(Suspect(row, expected) for row, expected in suspects),
         used_forces=given is not None,
+        force_mae=regressor.force_mae_,
     )
 
 
@@ -132,11 +137,13 @@ def model_settings(model: str, descriptor: Descriptor) -> dict[str, Any]:
     return regressor.parameters() | {"algorithm_version": regressor.algorithm_version}
 
 
-def new_regressor(model: str, descriptor: Descriptor) -> Regressor:
+def new_regressor(
+    model: str, descriptor: Descriptor, settings: Mapping[str, Any] | None = None
+) -> Regressor:
     """An unfitted estimator, with the settings that suit the descriptor."""
     check_model(model, descriptor)
     regressor = MODELS[model].regressor_class()()
-    settings = descriptor.regressor_settings(model) | {"readouts": descriptor}
+    settings = {**descriptor.regressor_settings(model), "readouts": descriptor, **(settings or {})}
     own = regressor.get_params()
     return regressor.set_params(**{name: settings[name] for name in settings.keys() & own.keys()})
 

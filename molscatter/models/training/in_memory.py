@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,12 @@ from molscatter.models.training.blueprint import (
     Blueprint,
     TrainingSet,
     descriptor_for,
-    fit_model,
     groups_of,
     rows_to_learn,
 )
 from molscatter.models.training.fitting import check_model, default_model
 from molscatter.models.training.smiles_path import with_smiles_path
+from molscatter.models.training.start import find_start, fit_best
 from molscatter.molecules.bonds import graph_keys
 from molscatter.molecules.molecule import Molecule, quantities_of
 from molscatter.molecules.quantity import ATOMIZATION_ENERGY, ENERGY_UNIT, FORCES, Quantity
@@ -47,6 +48,8 @@ def fit(
     delta: str | None = None,
     extensive: bool | None = None,
     smiles: bool = True,
+    from_scratch: bool = False,
+    start: str | Path | None = None,
 ) -> Model:
     """Train a model on molecules in memory.
 
@@ -66,6 +69,9 @@ def fit(
             that the molecules bring.
         extensive: Whether the property adds up over atoms. By default, as its values suggest.
         smiles: Whether to also learn from geometries built from SMILES, if these are not such.
+        from_scratch: Whether to do without `organic`. By default, an energy that it covers starts
+            from it, if that lowers the held-out error.
+        start: The file of another potential, to take the place of `organic`.
 
     Returns:
         The model. It predicts energies in kcal/mol, and `mae` is its held-out error.
@@ -122,15 +128,16 @@ def fit(
         molecules=checked, values=labels, graphs=graphs, groups=groups, forces=known_forces
     ).take(rows)
     data = replace(data, groups=groups_of(data.graphs, "a label"))
-    fitted = fit_model(blueprint, data)
-    for place, value, expected in fitted.wrong_labels:
+    first = find_start(blueprint, data, path=start, from_scratch=from_scratch)
+    choice = fit_best(blueprint, data, first)
+    for place, value, expected in choice.fitted.wrong_labels:
         row = rows[place]
         message = (
             f"molecule {row + 1}, {checked[row].title}, was left out: its {name} is {value:.6g}, "
             f"and the other labels suggest {expected:.6g}"
         )
         warnings.warn(message, WrongLabelWarning, stacklevel=2)
-    return with_smiles_path(fitted, blueprint, data, model=model) if smiles else fitted.model
+    return with_smiles_path(choice, model=model) if smiles else choice.fitted.model
 
 
 _ENERGIES = ("energy", "total_energy", ATOMIZATION_ENERGY)

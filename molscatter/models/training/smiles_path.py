@@ -2,7 +2,8 @@
 
 A model of DFT minima is ten times worse on force-field geometries, and does not know it. So the
 training molecules are built again from their bonds, as `predict` would build them, and a model is
-fitted to those geometries and the original labels.
+fitted to those geometries and the original labels. A model that started from a potential
+relaxes them with it first.
 """
 
 from dataclasses import replace
@@ -16,12 +17,12 @@ from molscatter.models.arrays import Rows
 from molscatter.models.model import Model
 from molscatter.models.training.blueprint import (
     Blueprint,
-    Fitted,
     TrainingSet,
     descriptor_for,
     fit_model,
 )
 from molscatter.models.training.fitting import default_model
+from molscatter.models.training.start import Choice, started
 from molscatter.models.validation.splits import MIN_GROUPS
 from molscatter.molecules.molecule import Molecule
 from molscatter.output.progress import say
@@ -31,17 +32,15 @@ from molscatter.workers import usable_cores
 MAX_MOLECULES = 10_000  # about the most that the kernel is the default for
 
 
-def with_smiles_path(
-    fitted: Fitted, blueprint: Blueprint, data: TrainingSet, *, model: str | None
-) -> Model:
+def with_smiles_path(choice: Choice, *, model: str | None) -> Model:
     """The fitted model with a `from_smiles`, where it needs one and the data allow one.
 
     Args:
-        fitted: The model of the geometries as they were given.
-        blueprint: Its choices, which the second model shares as far as they need no DFT.
-        data: Its training set.
+        choice: The model of the geometries as they were given. The second one shares its
+            blueprint, as far as that needs no DFT.
         model: The regressor that the user named, if any.
     """
+    blueprint, data, fitted, _ = choice
     if fitted.model.geometries.cover_built:
         return fitted.model
     trusted = np.setdiff1d(np.arange(len(data)), [label.row for label in fitted.wrong_labels])
@@ -54,7 +53,7 @@ def with_smiles_path(
         descriptor = descriptor_for(DEFAULT_PRESET, "torch", data.molecules)
         blueprint = replace(blueprint, preset=DEFAULT_PRESET, descriptor=descriptor, densities=None)
         model = None
-    if blueprint.base and not blueprint.base.is_cheap:
+    if blueprint.start or (blueprint.base and not blueprint.base.is_cheap):
         blueprint = replace(blueprint, base=None)
     built = _rebuilt(data.take(rows), blueprint)
     if len(np.unique(built.graphs)) < MIN_GROUPS:
@@ -62,7 +61,10 @@ def with_smiles_path(
 
     model = model or default_model(blueprint.descriptor, built.molecules)
     say(f"fitting {model} to {len(built)} geometries built from SMILES")
-    second = fit_model(replace(blueprint, model=model), built).model
+    blueprint, learned = replace(blueprint, model=model), built
+    if blueprint.start:
+        blueprint, learned = started(blueprint, built, blueprint.start, relax=True)
+    second = fit_model(blueprint, learned).model
     uncertainty = fitted.model.uncertainty.contrasted(own=data.molecules, built=built.molecules)
     return replace(fitted.model, uncertainty=uncertainty, from_smiles=second)
 

@@ -56,6 +56,8 @@ class Evaluation:
     """(terms, MAE), on the first fold. Only sparse and PLS models have one."""
     importance: dict[str, dict[str, float]] = field(default_factory=dict)
     """For `channel`, `scale` and `l`, each value's share of the prediction. Shares sum to 1."""
+    force_mae: float | None = None
+    """Of the force components, per Å, where the model learned forces."""
 
     @staticmethod
     def joined(folds: Sequence["Evaluation"]) -> "Evaluation":
@@ -63,7 +65,8 @@ class Evaluation:
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(fold, name) for fold in folds]) for name in ARRAYS
         }
-        return replace(folds[0], **arrays)
+        known = [fold.force_mae for fold in folds if fold.force_mae is not None]
+        return replace(folds[0], **arrays, force_mae=float(np.mean(known)) if known else None)
 
     @property
     def errors(self) -> NDArray[np.float64]:

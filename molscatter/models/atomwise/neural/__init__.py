@@ -1,1 +1,1 @@
-"""A scattering network."""
+"""Version 1 of `neural`, which saved models still predict with."""

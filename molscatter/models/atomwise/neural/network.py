@@ -8,9 +8,8 @@ from torch.nn.functional import layer_norm, pad, silu
 
 from molscatter.features.neighbours import NeighbourList
 from molscatter.features.readouts import Readouts
-from molscatter.models.atomwise.invariants import Invariants, sizes_by_degree
-from molscatter.models.atomwise.kind import AtomwiseKind
-from molscatter.models.atomwise.weights import Linear, draw_linear_layers, draw_normal
+from molscatter.models.atomwise.invariants import Invariants
+from molscatter.models.atomwise.weights import Linear
 
 PASSED = slice(1, 9)  # the fields with l = 1 and 2
 
@@ -36,7 +35,7 @@ class Network(nn.Module):
     Order 2 scatters two densities that order 1 has put on the nuclei: learned charges, and the
     directed fields themselves, which carry torsions and conjugation. Mixing, starting state and
     output belong to each element. The layers between are shared, so that rare elements learn from
-    common ones. `Neural` describes the arguments.
+    common ones. Only files of release 0.1.0 hold its weights.
     """
 
     order_2_gains: Tensor
@@ -71,21 +70,6 @@ class Network(nn.Module):
         self.register_buffer("order_2_gains", torch.ones((L + 1) ** 2, scales))
         self.register_buffer("unit", torch.ones(()))
 
-    @torch.no_grad()
-    def initialise(
-        self, neighbours: NeighbourList, fields: Tensor, *, unit: float, seed: int
-    ) -> None:
-        """Draw the weights, and scale a sample's fields to about 1. `unit` is the output's size."""
-        generator = torch.Generator().manual_seed(seed)
-        draw_normal(self.start, 0.3, generator)
-        draw_normal(self.second.invariants.mixing, 0.15, generator)
-        draw_linear_layers(self, generator)
-        invariants = self.first.invariants
-        invariants.standardise(fields, neighbours.counts)
-        sizes = sizes_by_degree(neighbours.fields(fields.new_ones(len(fields), 1)))
-        self.order_2_gains = neighbours.gains / sizes.clamp(min=1e-4)[invariants.degrees]
-        self.unit.fill_(unit)
-
     def forward(self, neighbours: NeighbourList, fields: Tensor) -> Tensor:
         """(molecules,)."""
         mixed = self.first.invariants.mix(fields, neighbours.counts)
@@ -105,8 +89,3 @@ class Network(nn.Module):
         state = state + silu(self.last(silu(state)))
         output = self.output.index_select(0, neighbours.species)
         return neighbours.total((state * output).sum(1)) * self.unit
-
-
-NEURAL = AtomwiseKind(
-    regressor="molscatter.models.atomwise.neural.regressor:Neural", module=Network
-)

@@ -1,0 +1,308 @@
+"""Fitting the potential to values, and to forces where there are any."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.linalg import null_space
+
+from molscatter.errors import MolscatterError
+from molscatter.features.readouts import Readouts
+from molscatter.models.arrays import Floats, Mask, Rows, least_squares
+from molscatter.models.atomwise.kernel.embedding import Embedding
+from molscatter.models.atomwise.kernel.screening import screen
+from molscatter.models.atomwise.kernel.space import KernelSpace
+from molscatter.models.atomwise.regressor import (
+    AtomwiseRegressor,
+    Molecules,
+    checked_forces,
+    read_sample,
+)
+from molscatter.models.atomwise.weights import PREFIX
+from molscatter.models.potential.evaluation import evaluate
+from molscatter.models.potential.frames import Frames
+from molscatter.models.potential.gradients import ShardedGradients
+from molscatter.models.potential.kind import NEURAL
+from molscatter.models.potential.loss import Loss
+from molscatter.models.potential.network import ENERGIES, Network, Quantity
+from molscatter.models.potential.training import Trainer
+from molscatter.models.regressor import Outcome, RandomState, seed_of
+from molscatter.models.solvers.descent import Schedule
+from molscatter.models.solvers.optimizer import SoapOptimizer
+from molscatter.models.solvers.outliers import WRONG_IN_FIXED_KERNEL, Outliers
+from molscatter.models.solvers.threads import Threads, reproducible_threads
+from molscatter.models.validation.splits import MIN_GROUPS, hold_out
+from molscatter.molecules.geometry import Structure
+from molscatter.scattering.devices import best_device
+
+ARCHITECTURE = ("orders", "width", "hidden")
+
+FINAL_SHARE = 0.25  # of the steps, which train on the held-out molecules too
+FINAL_RATE = 0.3  # of the first stage's learning rate
+HELD_OUT_REPEATS = 2  # in each epoch of the final stage, since the others have a head start
+WARMUP = 100  # steps, in which the optimizer's eigenvectors settle
+
+# Chosen on held-out training frames of aspirin and molecules of QM9.
+FRESH_RATE, TUNING_RATE = 2e-2, 5e-3
+FORCE_WEIGHT, FORCE_WEIGHT_OF_MANY = 40.0, 8.0  # with many formulas, the energies tell more
+CHARGE_WEIGHT = 100.0  # it keeps a start's partial charges as they were
+MOST_EPOCHS = 250
+
+
+def held_out_rows(groups: NDArray[Any], seed: int = 0) -> Mask:
+    """Those that the first stage is tested on: a fifth of a small set, and 500 of 10,000."""
+    return hold_out(groups, share=0.2, most=round(5 * len(groups) ** 0.5), seed=seed)
+
+
+class Neural(AtomwiseRegressor):
+    """A scattering network, trained on smoothed absolute errors in two stages.
+
+    The first holds some groups out, and measures its errors on them. The second, shorter one goes
+    on with all the data. In each, the learning rate falls linearly to zero.
+
+    Args:
+        readouts: The wavelets. By default, those of the preset `readout` for the data's elements.
+        quantity: What the labels are. `"energy"`, in kcal/mol, adds repulsion, electrostatics and
+            dispersion. So does `"atomization_energy"`, for which free atoms have exactly 0; a
+            baseline must then begin with the count of each element. `"dipole"` is the length of
+            the partial charges' dipole. `"other"` is a plain sum over the atoms.
+        orders: How many times the fields are scattered.
+        width: The number of fields, for each l.
+        hidden: The size of each atom's state.
+        epochs: By default they fall as the data grow.
+        effort: Multiplies the epochs.
+        rate: The learning rate of `SoapOptimizer`. By default, lower with a `start`.
+        decay: Its weight decay.
+        force_weight: An error of 1 per Å in each force costs as much as this error in the value.
+        start: A model of this kind to go on from, such as `load_model("organic")`. Its wavelets
+            and sizes replace those above.
+        checkpoints: A folder. A fit that was killed goes on from what it left there.
+        drop_outliers: Whether to leave out labels that the others contradict.
+        random_state: As in scikit-learn.
+    """
+
+    kind = NEURAL
+    algorithm_version = 3
+
+    def __init__(
+        self,
+        readouts: Readouts | None = None,
+        quantity: Quantity = "other",
+        orders: int = 3,
+        width: int = 32,
+        hidden: int = 64,
+        epochs: int | None = None,
+        effort: float = 1.0,
+        rate: float | None = None,
+        decay: float = 2e-3,
+        force_weight: float | None = None,
+        start: Any = None,
+        checkpoints: str | Path | None = None,
+        drop_outliers: bool = True,
+        random_state: RandomState = 0,
+    ) -> None:
+        self.readouts = readouts
+        self.quantity = quantity
+        self.orders = orders
+        self.width = width
+        self.hidden = hidden
+        self.epochs = epochs
+        self.effort = effort
+        self.rate = rate
+        self.decay = decay
+        self.force_weight = force_weight
+        self.start = start
+        self.checkpoints = checkpoints
+        self.drop_outliers = drop_outliers
+        self.random_state = random_state
+
+    def parameters(self) -> dict[str, Any]:
+        found = super().parameters()
+        del found["start"], found["checkpoints"]
+        if self.start:
+            found |= {name: self.start.predictor.parameters[name] for name in ARCHITECTURE}
+        return found
+
+    def _validate_training(self, X: Any, y: Any) -> tuple[list[Structure], Floats]:
+        checked = super()._validate_training(X, y)
+        if self.quantity not in (*ENERGIES, "dipole", "other"):
+            raise MolscatterError(f"unknown quantity {self.quantity!r}")
+        if self.start:
+            if self.start.predictor.kind is not NEURAL:
+                raise MolscatterError("training can start only from a `neural` of this version")
+            self.readouts_ = self.start.predictor.descriptor
+        return checked
+
+    def _fit(self, samples: Molecules) -> Outcome:
+        with reproducible_threads(best_device()) as threads:
+            return self._fit_on(samples, threads)
+
+    def _fit_on(self, samples: Molecules, threads: Threads) -> Outcome:
+        seed = seed_of(self.random_state)
+        frames = Frames.of(samples.inputs, samples.values, checked_forces(samples))
+        outliers = self._outliers(samples, threads, seed)
+        wrong, is_held = outliers.mask, held_out_rows(samples.groups, seed)
+        if wrong[is_held].all() or wrong[~is_held].all():
+            wrong = np.zeros_like(wrong)
+        held, seen = np.flatnonzero(is_held & ~wrong), np.flatnonzero(~is_held & ~wrong)
+        network, frames, offsets = self._set_up(samples, frames, seen, held, seed)
+
+        optimizer = SoapOptimizer(network.parameters(), weight_decay=self.decay)
+        gradients = ShardedGradients(network, self._loss(samples, frames), threads)
+        size = _batch_size(frames)
+        steps = ceil(self.effort * self._epochs(frames) * ceil(len(seen) / size))
+        final_steps = ceil(FINAL_SHARE * steps)
+        rate = self.rate if self.rate is not None else TUNING_RATE if self.start else FRESH_RATE
+
+        def train(description: str, rows: Rows, schedule: Schedule) -> None:
+            checkpoint = self._checkpoint(network, frames, rows, schedule)
+            trainer = Trainer(network=network, optimizer=optimizer, checkpoint=checkpoint)
+            batch = _batches(frames, rows, size, seed)
+            trainer.train(description, batch=batch, gradients=gradients, schedule=schedule)
+
+        warmup = min(WARMUP, steps // 5 + 1)
+        schedule = Schedule(steps=steps - final_steps, rate=rate, warmup=warmup)
+        train("training the network", seen, schedule)
+
+        residuals = np.full(len(frames), np.nan)
+        residuals[held], force_mae = _errors(network, frames.take(held))
+        if wrong.any():
+            errors, _ = _errors(network, frames.take(np.flatnonzero(wrong)))
+            wrong = outliers.confirmed(errors, residuals[held])
+        unseen = np.setdiff1d(np.flatnonzero(~wrong), seen)
+        schedule = Schedule(steps=final_steps, rate=FINAL_RATE * rate, warmup=final_steps // 20 + 1)
+        rows = np.concatenate([seen, np.tile(unseen, HELD_OUT_REPEATS)])
+        train("training on all the data", rows, schedule)
+        self._keep(network)
+        return Outcome(
+            baseline_weights=offsets, residuals=residuals, wrong=wrong, force_mae=force_mae
+        )
+
+    def _set_up(
+        self, samples: Molecules, frames: Frames, seen: Rows, held: Rows, seed: int
+    ) -> tuple[Network, Frames, Floats]:
+        """The first weights; the frames, less the baseline's fit; and that fit's weights."""
+        network: Network = self._new_module()
+        network.initialise(unit=1.0, seed=seed)
+        remainder = frames.values
+        self.has_charges_ = False
+        if self.start:
+            keeps_output = self._load_start(network)
+            if keeps_output:
+                found = evaluate(network, frames)
+                remainder = remainder - found.values
+                self.has_charges_ = self.start.predictor.function.has_charges
+                if self.has_charges_:
+                    frames = replace(frames, partial_charges=found.charges)
+
+        offsets = np.zeros(samples.baseline.shape[1])
+        if self.quantity == "atomization_energy":
+            # Few formulas leave the elements' shares open, and those then stay near the usual.
+            counted = self.readouts_.species(np.unique(frames.numbers))
+            if not self._baseline_given:
+                counted = np.arange(len(self.readouts_.elements))
+            offsets[: len(counted)] = -network.free_atoms[counted].cpu().numpy()
+        if self.quantity != "dipole":
+            offsets += _fitted(samples.baseline, remainder - samples.baseline @ offsets, seen, held)
+        if self.quantity == "atomization_energy":
+            network.free_atoms[counted] = network.free_atoms.new_tensor(-offsets[: len(counted)])
+
+        frames = replace(frames, values=frames.values - samples.baseline @ offsets)
+        if not (self.start and keeps_output):
+            network.unit.fill_(_unit(frames.take(seen), samples.values[seen]))
+        return network, frames, offsets
+
+    def _load_start(self, network: Network) -> bool:
+        """Whether it took the start's output too, and not only its features."""
+        start = self.start.predictor
+        keeps_output = self.quantity in ENERGIES and start.parameters["quantity"] in ENERGIES
+        weights = network.state_dict()
+        fresh = () if keeps_output else ("output", "common_output", "physics.dispersion")
+        for name in weights.keys() - fresh:
+            weights[name] = torch.tensor(start.state[PREFIX + name])
+        network.load_state_dict(weights)
+        return keeps_output
+
+    def _loss(self, samples: Molecules, frames: Frames) -> Loss:
+        weight = self.force_weight
+        if weight is None:
+            is_few = len(np.unique(samples.baseline, axis=0)) < MIN_GROUPS
+            weight = FORCE_WEIGHT if is_few else FORCE_WEIGHT_OF_MANY
+        return Loss(forces=weight * frames.has_forces, charges=CHARGE_WEIGHT * self.has_charges_)
+
+    def _epochs(self, frames: Frames) -> float:
+        """Two cores then take under half an hour for 1000 frames of aspirin, or 10,000 of QM9."""
+        atoms = len(frames.numbers)
+        epochs = 130 * (21_000 / atoms) ** 0.5 if frames.has_forces else 50 * (180e3 / atoms) ** 0.3
+        return self.epochs or min(epochs, MOST_EPOCHS)
+
+    def _checkpoint(
+        self, network: Network, frames: Frames, rows: Rows, schedule: Schedule
+    ) -> Path | None:
+        """Named after all that decides the stage, so that no other fit resumes from it."""
+        if self.checkpoints is None:
+            return None
+        digest = hashlib.blake2b(repr((self.parameters(), schedule)).encode(), digest_size=8)
+        weights = [tensor.cpu().numpy() for tensor in network.state_dict().values()]
+        for array in (*vars(frames).values(), rows, *weights):
+            digest.update(np.ascontiguousarray(array))
+        return Path(self.checkpoints, f"{digest.hexdigest()}.npz")
+
+    def _outliers(self, samples: Molecules, threads: Threads, seed: int) -> Outliers:
+        """By a kernel, since the network would learn a wrong label by heart."""
+        if not self.drop_outliers:
+            return Outliers(np.zeros(len(samples.values)))
+        elements = np.unique(np.concatenate([each.numbers for each in samples.inputs]))
+        readouts = self.readouts_.for_elements(elements)
+        space = KernelSpace(readouts).to(best_device())
+        space.initialise(*read_sample(readouts, samples.inputs, seed), seed=seed)
+        space.invariants.fold()
+        return screen(Embedding(readouts, space, threads), samples, WRONG_IN_FIXED_KERNEL)
+
+
+def _fitted(baseline: Floats, values: Floats, seen: Rows, held: Rows) -> Floats:
+    """Least squares on the seen rows. An element that only held ones have is fitted to those."""
+    weights = least_squares(baseline[seen], values[seen])
+    free = null_space(baseline[seen].T @ baseline[seen], rcond=1e-12)
+    # Rounded, since a direction that no row has would otherwise be fitted to round-off.
+    columns = (baseline[held] @ free).round(9)
+    return weights + free @ least_squares(columns, values[held] - baseline[held] @ weights)
+
+
+def _unit(frames: Frames, labels: Floats) -> float:
+    """The size of an atom's share. The floors cover data that the baseline fits exactly."""
+    of_forces = 0.3 * np.nanstd(frames.forces) if frames.has_forces else 0  # over 0.3 Å
+    return float(max(frames.values.std() / 4, of_forces, 2e-4 * labels.std(), 1e-9))
+
+
+def _batch_size(frames: Frames) -> int:
+    """In frames: 4 of 50 frames of aspirin, 8 of 1000, and 28 of 10,000 molecules of QM9."""
+    atoms = np.clip(1.2 * len(frames.numbers) ** 0.5, 84, 1000)
+    return max(round(atoms / frames.sizes.mean()), 1)
+
+
+def _batches(frames: Frames, rows: Rows, size: int, seed: int) -> Callable[[int], Frames]:
+    """Epochs in random orders. A batch depends on its step alone, so that training can resume."""
+    count = ceil(len(rows) / size)
+
+    @lru_cache(1)
+    def epoch(number: int) -> list[Rows]:
+        return np.array_split(np.random.default_rng([seed, number]).permutation(rows), count)
+
+    return lambda step: frames.take(epoch(step // count)[step % count])
+
+
+def _errors(network: Network, frames: Frames) -> tuple[Floats, float | None]:
+    """Prediction minus value, (frames,), and the mean absolute error of the known forces."""
+    found = evaluate(network, frames, forces=frames.has_forces)
+    errors = found.values - frames.values
+    if not frames.has_forces:
+        return errors, None
+    return errors, float(np.nanmean(np.abs(found.forces - frames.forces)))

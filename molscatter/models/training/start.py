@@ -1,0 +1,148 @@
+"""Starting from a trained potential, by default `organic`, where the labels say that it helps."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from molscatter.errors import MolscatterError
+from molscatter.models.arrays import least_squares
+from molscatter.models.bases import ModelBase
+from molscatter.models.composition import Composition
+from molscatter.models.file import ORGANIC, ORGANIC_PATH, load_model
+from molscatter.models.geometries import are_displaced
+from molscatter.models.minima.conformers import lowest_conformers
+from molscatter.models.model import Model, base_values
+from molscatter.models.potential.kind import NEURAL
+from molscatter.models.training.blueprint import Blueprint, Fitted, TrainingSet, fit_model
+from molscatter.molecules.molecule import Molecule, is_built, naming
+from molscatter.output.progress import progress_bar, say
+
+TRIAL_EFFORT = 0.04  # of a network's training, for each of the two that are compared
+TRIAL_MOLECULES = 40  # tell which geometries the labels belong to
+RELAXED_AT_ONCE = 200
+
+
+class Choice(NamedTuple):
+    """How a model was best fitted.
+
+    Attributes:
+        data: As that blueprint reads it, with its base values and geometries.
+        scratch_mae: The regressor's own held-out error without the start, if it lost a whole fit.
+    """
+
+    blueprint: Blueprint
+    data: TrainingSet
+    fitted: Fitted
+    scratch_mae: float | None = None
+
+
+def find_start(
+    blueprint: Blueprint, data: TrainingSet, *, path: str | Path | None, from_scratch: bool
+) -> ModelBase | None:
+    """The model at `path`, which must suit; or else `organic`, if it does."""
+    if path and from_scratch:
+        raise MolscatterError("a model cannot both start from another and be from scratch")
+    is_plain_energy = blueprint.target.is_energy and not (blueprint.base or blueprint.densities)
+    if path is None:
+        start = shipped_start() if is_plain_energy and not from_scratch else None
+        return start if start and all(map(start.composition.covers, data.molecules)) else None
+    if not is_plain_energy:
+        raise MolscatterError(f"only an energy with no delta or density can start from {path}")
+    start = _start_of(load_model(path), str(path))
+    for molecule in data.molecules:
+        with naming(molecule):
+            start.composition.check(molecule)
+    return start
+
+
+@cache
+def shipped_start() -> ModelBase | None:
+    return _start_of(load_model(ORGANIC_PATH), ORGANIC)
+
+
+def _start_of(model: object, name: str) -> ModelBase:
+    is_potential = isinstance(model, Model) and model.predictor.kind is NEURAL
+    if not (isinstance(model, Model) and is_potential and model.has_forces and not model.base):
+        raise MolscatterError(
+            f"{name} is no potential to start from; that takes a `neural` model of an energy, "
+            "trained on forces and with no delta"
+        )
+    return ModelBase(name, model.predictor, model.composition)
+
+
+def fit_best(blueprint: Blueprint, data: TrainingSet, start: ModelBase | None) -> Choice:
+    """Fit with the start and without, and keep the one whose held-out errors are lower."""
+    if start is None:
+        return Choice(blueprint, data, fit_model(blueprint, data))
+    is_relaxed = _labels_fit_minima(start, data)
+    options = [started(blueprint, data, start, relax=is_relaxed), (blueprint, data)]
+    effort = TRIAL_EFFORT if blueprint.is_network else 1.0
+    trials = [fit_model(replace(plan, effort=effort), own) for plan, own in options]
+    with_start, without = _scores(*trials)
+    helps = with_start <= without
+    say(
+        f"{'starting' if helps else 'not starting'} from {start.name}: the held-out error is "
+        f"{with_start:.3g} with it, and {without:.3g} without"
+        + (", in short trials" if blueprint.is_network else "")
+    )
+    plan, own = options[not helps]
+    if blueprint.is_network:
+        return Choice(plan, own, fit_model(plan, own))
+    return Choice(plan, own, trials[not helps], scratch_mae=without if helps else None)
+
+
+def started(
+    blueprint: Blueprint, data: TrainingSet, start: ModelBase, *, relax: bool
+) -> tuple[Blueprint, TrainingSet]:
+    """A network that sees slopes is fine-tuned. All else learns the difference from the start."""
+    blueprint = replace(blueprint, start=start, relaxed=relax)
+    if relax:
+        data = replace(data, molecules=_relaxed(start, data), features=None)
+    elif blueprint.is_network and (data.forces or are_displaced(data.molecules)):
+        return blueprint, data
+    attached = cast(list[Molecule], start.attach(data.molecules, forces=bool(data.forces)))
+    forces = data.forces and [
+        None if own is None else own - molecule.forces[start.name]
+        for own, molecule in zip(data.forces, attached, strict=True)
+    ]
+    molecules = [replace(molecule, forces={}) for molecule in attached]
+    return replace(blueprint, base=start), replace(data, molecules=molecules, forces=forces)
+
+
+def _scores(first: Fitted, second: Fitted) -> tuple[float, float]:
+    """The errors of the forces, where both measured them; or else of the labels that both kept."""
+    if first.force_mae is not None and second.force_mae is not None:
+        return first.force_mae, second.force_mae
+    errors = np.abs([first.residuals, second.residuals])
+    shared = ~np.isnan(errors).any(axis=0)
+    one, other = np.nanmean(errors[:, shared] if shared.any() else errors, axis=1).tolist()
+    return one, other
+
+
+def _labels_fit_minima(start: ModelBase, data: TrainingSet) -> bool:
+    """Whether the labels came with SMILES, and so belong to minima, not to these geometries."""
+    if data.forces or not all(is_built(molecule.geometry) for molecule in data.molecules):
+        return False
+    sample = data.take(np.random.default_rng(0).permutation(len(data))[:TRIAL_MOLECULES])
+    columns = Composition.of(sample.molecules).columns(sample.molecules)
+
+    def misfit(molecules: list[Molecule]) -> float:
+        differences = sample.values - base_values(
+            start, cast(list[Molecule], start.attach(molecules))
+        )
+        return float(np.abs(columns @ least_squares(columns, differences) - differences).mean())
+
+    return misfit(_relaxed(start, sample)) < misfit(list(sample.molecules))
+
+
+def _relaxed(start: ModelBase, data: TrainingSet) -> list[Molecule]:
+    found: list[Molecule] = []
+    with progress_bar(f"relaxing with {start.name}", len(data)) as advance:
+        for first in range(0, len(data), RELAXED_AT_ONCE):
+            batch = data.molecules[first : first + RELAXED_AT_ONCE]
+            found += lowest_conformers(start.surface, batch)
+            advance(len(batch))
+    return found
