@@ -1,19 +1,19 @@
 """The part of a layer before its activation: v -> Wv + Kv + b."""
 
-from math import pi, prod
+from math import prod
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from molscatter.errors import MolscatterError
+from molscatter.operators.cosines import check_shape, expand, project
 
 
 class Affine(NamedTuple):
     """W mixes channels point by point. K is an integral operator of finite rank.
 
-    Kv = Σ_ij C_ij ⟨v, φ_j⟩ φ_i, where the φ are products of cosines. They are orthonormal under
-    the midpoint rule as they are under the integral, so K has the norm of C on every grid.
+    Kv = Σ_ij C_ij ⟨v, φ_j⟩ φ_i, where the φ are products of cosines. K has the norm of C on every
+    grid.
     """
 
     pointwise: Tensor
@@ -25,8 +25,9 @@ class Affine(NamedTuple):
     modes: tuple[int, ...]
 
     def __call__(self, v: Tensor) -> Tensor:
-        inner = self.project(v) @ self.kernel.T + self.bias
-        return mix(self.pointwise, v) + self.expand(inner, v)
+        check_shape(v, self.pointwise.shape[1], self.modes)
+        inner = project(v, self.modes).flatten(1) @ self.kernel.T + self.bias
+        return mix(self.pointwise, v) + expand(inner.unflatten(1, (-1, *self.modes)), v.shape[2:])
 
     def adjoint(self) -> "Affine":
         """Without the bias."""
@@ -41,28 +42,6 @@ class Affine(NamedTuple):
 
     def scaled(self, factor: Tensor) -> "Affine":
         return self._replace(pointwise=factor * self.pointwise, kernel=factor * self.kernel)
-
-    def project(self, v: Tensor) -> Tensor:
-        """The inner products ⟨v, φ_j⟩, (batch, channels × rank)."""
-        grid, channels = v.shape[2:], self.pointwise.shape[1]
-        fits = len(grid) == len(self.modes) and all(
-            size >= modes for size, modes in zip(grid, self.modes, strict=True)
-        )
-        if not fits or v.shape[1] != channels:
-            raise MolscatterError(
-                f"expected (batch, {channels}, *grid) with a grid of at least {self.modes}, "
-                f"not {tuple(v.shape)}"
-            )
-        for modes, size in zip(self.modes, grid, strict=True):
-            v = v.movedim(2, -1) @ _cosines(modes, size, v).T / size
-        return v.flatten(1)
-
-    def expand(self, coefficients: Tensor, like: Tensor) -> Tensor:
-        """The function with those coefficients, on the grid of `like`."""
-        v = coefficients.unflatten(1, (-1, *self.modes))
-        for modes, size in zip(self.modes, like.shape[2:], strict=True):
-            v = v.movedim(2, -1) @ _cosines(modes, size, v)
-        return v
 
 
 class Weights(nn.Module):
@@ -89,9 +68,3 @@ def mix(matrix: Tensor, v: Tensor) -> Tensor:
 
 def spectral_norm(matrix: Tensor) -> Tensor:
     return torch.linalg.matrix_norm(matrix, 2)
-
-
-def _cosines(modes: int, size: int, like: Tensor) -> Tensor:
-    waves = torch.arange(modes).to(like)[:, None]
-    centres = (torch.arange(size).to(like) + 0.5) / size
-    return torch.cos(pi * waves * centres) * (1 + waves.clamp(max=1)).sqrt()

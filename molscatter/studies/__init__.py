@@ -1,1 +1,1 @@
-"""What scattering promises: sparse energies, stability, and little loss of information."""
+"""Experiments on what scattering promises, and on an operator's inverse."""

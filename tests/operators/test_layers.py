@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -6,6 +8,7 @@ from hypothesis import strategies as st
 from molscatter import MolscatterError
 from molscatter.operators import (
     ContractiveLayer,
+    CouplingLayer,
     InjectiveLayer,
     InjectiveReLULayer,
     MonotoneLayer,
@@ -13,7 +16,9 @@ from molscatter.operators import (
 )
 
 MODES = (3, 2)
-LAYERS = [InjectiveLayer, InjectiveReLULayer, ContractiveLayer, MonotoneLayer]
+COUPLING = partial(CouplingLayer, reads=[0, 3, 7, 8], writes=[1, 2, 6, 11])
+BIJECTIVE = [ContractiveLayer, MonotoneLayer, COUPLING]
+LAYERS = [InjectiveLayer, InjectiveReLULayer, *BIJECTIVE]
 
 
 def seeds(test):
@@ -41,7 +46,7 @@ def test_the_inverse_undoes_the_layer(kind, seed):
     torch.testing.assert_close(layer.inverse(layer(v)), v)
 
 
-@pytest.mark.parametrize("kind", [ContractiveLayer, MonotoneLayer])
+@pytest.mark.parametrize("kind", BIJECTIVE)
 @seeds
 def test_a_bijective_layer_reaches_every_function(kind, seed):
     layer, y, _ = shaken(kind, seed)
@@ -92,3 +97,5 @@ def test_what_cannot_be_injective_is_refused():
         InjectiveReLULayer(3, 4, MODES)
     with pytest.raises(MolscatterError, match=r"a grid of at least \(3, 2\)"):
         ContractiveLayer(1, 1, MODES)(torch.zeros(1, 1, 2, 2))
+    with pytest.raises(MolscatterError, match="distinct indices below 6"):
+        CouplingLayer(1, 4, MODES, reads=[0, 1], writes=[1, 2])
