@@ -40,7 +40,7 @@ nav:
   - index.md
   - tutorial.md
   - Get data: [input.md, generation.md, labelling.md, store.md]
-  - Train and predict: [models.md, python.md, delta.md, uncertainty.md, report.md, densities.md]
+  - Train and predict: [models.md, python.md, relaxing.md, delta.md, uncertainty.md, report.md, densities.md]
   - Automate: [recipes.md, scheduling.md]
   - Beyond chemistry: [signals.md, operators.md]
   - How it works: [method.md, regressors.md, science.md]

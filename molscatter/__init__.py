@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from molscatter.models.calculator import Calculator
     from molscatter.models.file import load_model
     from molscatter.models.model import Model
+    from molscatter.models.relaxing import relax
     from molscatter.models.training.in_memory import fit
     from molscatter.scattering.devices import computing_on
     from molscatter.scattering.images import MorletScattering2D
@@ -32,6 +33,7 @@ __all__ = [
     "load_densities",
     "load_model",
     "open_dataset",
+    "relax",
 ]
 
 # Imported on first use: torch, xarray and scikit-learn take a second each.
@@ -50,6 +52,7 @@ _HOMES = {
     "load_densities": "storage.densities",
     "load_model": "models.file",
     "open_dataset": "storage.dataset",
+    "relax": "models.relaxing",
 }
 
 

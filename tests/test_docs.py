@@ -20,7 +20,8 @@ def blocks(page):
 
 
 def commands(text):
-    lines = re.findall(r"(?m)^molscatter ([a-z]+(?: [^>\n]*)?)(?:>.*)?$", text.replace("\\\n", " "))
+    command = r'(?m)^molscatter ([a-z]+(?: (?:"[^"\n]*"|[^>\n])*)?)(?:>.*)?$'  # up to a redirection
+    lines = re.findall(command, text.replace("\\\n", " "))
     return [shlex.split(line, comments=True) for line in lines]
 
 

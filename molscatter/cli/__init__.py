@@ -19,12 +19,14 @@ from molscatter.cli import (
     label,
     predict,
     rebuild,
+    relax,
     remove,
     report,
     run,
     serve,
     stability,
     status,
+    thermo,
     train,
     verify,
 )
@@ -44,6 +46,8 @@ app.command()(label.label)
 app.command()(featurize.featurize)
 app.command()(train.train)
 app.command()(predict.predict)
+app.command()(relax.relax)
+app.command()(thermo.thermo)
 app.command()(report.report)
 app.command()(compare.compare)
 app.command()(invert.invert)

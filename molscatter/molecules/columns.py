@@ -41,6 +41,7 @@ ASE_CONVENTION: Convention = (
 EXPORT_MARK = "exported_by"
 EXPORTED_QUANTITIES = "molscatter_columns"
 """The key under which an export lists each of its columns' `Quantity`."""
+CHECKSUM = "molscatter_sha256"
 
 # They differ by a constant, or not at all, so one column of forces is the gradient of each.
 _TOTALS = (*IN_EV_FOR_ASE, "total_energy", ATOMIZATION_ENERGY)
@@ -145,7 +146,8 @@ def settle(header: Header) -> Columns:
 @lru_cache(maxsize=1024)
 def is_unit_key(key: str) -> bool:
     """Whether a key such as `energy_unit` or `units` speaks of other columns."""
-    return key in (EXPORT_MARK, EXPORTED_QUANTITIES) or bool(_UNIT_KEY.fullmatch(key.strip()))
+    is_ours = key in (EXPORT_MARK, EXPORTED_QUANTITIES, CHECKSUM)
+    return is_ours or bool(_UNIT_KEY.fullmatch(key.strip()))
 
 
 @lru_cache(maxsize=1024)
@@ -194,6 +196,7 @@ def _stated(header: Header) -> _Stated:
     if statements.pop(EXPORT_MARK, "") == "molscatter":
         _read_export(statements, header, stated)
     statements.pop(EXPORTED_QUANTITIES, None)
+    statements.pop(CHECKSUM, None)
     for key, text in statements.items():
         _read_statement(key, text, header, stated)
 

@@ -1,10 +1,9 @@
 """Write densities as cube files: one from the store, or those that a model predicts."""
 
-import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from ase import Atoms
@@ -17,13 +16,13 @@ from molscatter.errors import MolscatterError, unknown
 from molscatter.features.rasterizing import BLUR, check_spacing, rasterize
 from molscatter.models.densities.model import DensityModel
 from molscatter.output.files import check_output, replacing
-from molscatter.steps.predict import admitted
+from molscatter.output.seals import BLANK, is_sealed, seal
 
 if TYPE_CHECKING:
     from molscatter.storage.store import Store
 
 MARK = "molscatter:"
-HASH_DIGITS = 16
+
 LEARNED = "learned"  # a total density, marked so that it is never imported as a reference
 
 
@@ -48,7 +47,7 @@ def write_cube(
         spacing: Of the grid, Å.
         force: Whether to replace any other file.
     """
-    check_output(path, force=force, is_ours=_is_ours)
+    check_output(path, force=force, is_ours=is_sealed)
     values, lattice = rasterize(density, "total" if kind == LEARNED else kind, spacing)
     atoms = Atoms(density.numbers, density.positions, cell=spacing * np.array(lattice.shape))
     comment = f"{MARK} {kind} density in e/bohr^3, blurred by {BLUR * spacing:.6f} angstrom"
@@ -59,13 +58,9 @@ def write_cube(
                 atoms,
                 data=values * Bohr**3,
                 origin=lattice.origin,
-                comment=f"{comment}; sha256 {'0' * HASH_DIGITS}",
+                comment=f"{comment}; sha256 {BLANK}",
             )
-        with draft.open("r+b") as binary:
-            _, found = _hashes(binary)
-            binary.seek(0)
-            binary.seek(len(binary.readline().rstrip()) - HASH_DIGITS)
-            binary.write(found)
+        seal(draft)
 
 
 def export_cube(
@@ -119,7 +114,7 @@ def predict_cubes(
 ) -> Iterator[CubeRow]:
     """Each file is named by its record's place and name, so that no two collide."""
     check_spacing(spacing)
-    for place, record in enumerate((admitted(model, record) for record in records), 1):
+    for place, record in enumerate((record.checked(model.check) for record in records), 1):
         try:
             if record.molecule is None:
                 raise MolscatterError(record.error)
@@ -136,18 +131,3 @@ def predict_cubes(
             record.name, str(path), round(density.electrons(), 4), "; ".join(record.notes)
         )
     remarks.finish()
-
-
-def _is_ours(path: Path) -> bool:
-    with path.open("rb") as file:
-        stated, found = _hashes(file)
-    return stated == found
-
-
-def _hashes(file: BinaryIO) -> tuple[bytes, bytes]:
-    """The hash that ends a cube's first line, and the hash of all the rest."""
-    comment = file.readline(1000).rstrip()
-    digest = hashlib.sha256(comment[:-HASH_DIGITS])
-    for block in iter(lambda: file.read(2**20), b""):
-        digest.update(block)
-    return comment[-HASH_DIGITS:], digest.hexdigest()[:HASH_DIGITS].encode()

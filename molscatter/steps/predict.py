@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from molscatter.chem.readers import Record, Remarks
 from molscatter.errors import MolscatterError
-from molscatter.models.densities.model import DensityModel
 from molscatter.models.model import Answer, Model
 from molscatter.molecules.batches import batches_by_atoms
 
@@ -27,23 +26,13 @@ class Row(NamedTuple):
 
 def predict(model: Model, records: Iterable[Record], remarks: Remarks) -> Iterator[Row]:
     """The rows in the records' order. One that gets no prediction has its cause in `error`."""
-    checked = (_with_usable_inputs(model, admitted(model, record)) for record in records)
-    for batch in batches_by_atoms(checked, BATCH_ATOMS, size=_size):
+    checked = (_with_usable_inputs(model, record.checked(model.check)) for record in records)
+    for batch in batches_by_atoms(checked, BATCH_ATOMS, lambda record: record.size):
         answers = iter(model.answers([record.molecule for record in batch if record.molecule]))
         for record in batch:
             answer = next(answers) if record.molecule else MolscatterError(record.error)
             yield _row(_with_origin_noted(model, record), answer, remarks)
     remarks.finish()
-
-
-def admitted(model: Model | DensityModel, record: Record) -> Record:
-    """The record; or, if the model refuses its molecule, the cause in its place."""
-    try:
-        if record.molecule:
-            model.check(record.molecule)
-    except MolscatterError as error:
-        return replace(record, molecule=None, error=str(error))
-    return record
 
 
 def _with_usable_inputs(model: Model, record: Record) -> Record:
@@ -83,7 +72,3 @@ def _row(record: Record, answer: Answer | MolscatterError, remarks: Remarks) -> 
         unfamiliar=bool(answer.doubt),
         note="; ".join(notes),
     )
-
-
-def _size(record: Record) -> int:
-    return len(record.molecule.numbers) if record.molecule else 1

@@ -1,12 +1,13 @@
 """What the readers hand over: first a format's entries, then the checked records."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from molscatter.errors import MolscatterError
 from molscatter.molecules.columns import Convention
 from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.quantity import Quantity
@@ -95,3 +96,17 @@ class Record:
     def where(self) -> str:
         """The file and the place in it, for a message."""
         return ", ".join(filter(None, (self.file, self.position)))
+
+    @property
+    def size(self) -> int:
+        """Its share of a batch, in atoms."""
+        return len(self.molecule.numbers) if self.molecule else 1
+
+    def checked(self, check: Callable[[Molecule], object]) -> "Record":
+        """The record; or, if `check` refuses its molecule, the cause in its place."""
+        try:
+            if self.molecule:
+                check(self.molecule)
+        except MolscatterError as error:
+            return replace(self, molecule=None, error=str(error))
+        return self

@@ -27,8 +27,8 @@ class Remarks:
             if note not in self._notes:
                 if len(self._notes) >= MAX_NOTES:
                     note = "there is more of the same"
-                formula = record.molecule.formula if record.molecule else ""
-                self._first.setdefault(note, f"{record.name}, {formula}")
+                formula = f", {record.molecule.formula}" if record.molecule else ""
+                self._first.setdefault(note, record.name + formula)
             self._notes[note] += 1
 
     def reject(self, record: Record, cause: str) -> None:

@@ -18,7 +18,11 @@ _NO_PERIOD = 1e30
 
 
 class Chart:
-    """Around the `positions` (atoms, 3) of some molecules. Lists have an entry for each."""
+    """Around the `positions` (atoms, 3) of some molecules. Lists have an entry for each.
+
+    Attributes:
+        give: The model Hessian's motion under a load, both (3 × all atoms,).
+    """
 
     def __init__(self, models: Sequence[SpringModel], positions: Sequence[Floats]) -> None:
         from scipy.sparse import csr_array  # slow to import
@@ -58,11 +62,11 @@ class Chart:
         )
         hessian = (self._jacobian.T @ self._jacobian).tocsc()
         symmetric = {"diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
-        self._solve = splu(hessian, "MMD_AT_PLUS_A", **symmetric).solve
+        self.give = splu(hessian, "MMD_AT_PLUS_A", **symmetric).solve
 
     def gradients(self, forces: Sequence[Floats]) -> list[Floats]:
         """The energy's gradients in these coordinates, from the forces (atoms, 3)."""
-        return self._split(self._jacobian @ self._solve(-np.concatenate(forces).ravel()))
+        return self._split(self._jacobian @ self.give(-np.concatenate(forces).ravel()))
 
     def moved(
         self, steps: Sequence[Floats], limits: Floats
@@ -106,7 +110,7 @@ class Chart:
 
     def _shift(self, step: Floats) -> Floats:
         """The Cartesian motion (atoms, 3) that comes nearest to a step, to first order."""
-        return self._solve(self._jacobian.T @ step).reshape(-1, 3)
+        return self.give(self._jacobian.T @ step).reshape(-1, 3)
 
     def _split(self, rows: Floats) -> list[Floats]:
         return np.split(rows[self._order], self._ends[:-1])

@@ -4,32 +4,21 @@ Another program may add its labels to the file and keep our keys. So the units a
 by column, and the keys that ASE and MACE take for eV are written in eV.
 """
 
-import json
 import re
 from collections import Counter
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-from ase.data import chemical_symbols
-
-from molscatter.molecules.columns import (
-    EXPORT_MARK,
-    EXPORTED_QUANTITIES,
-    exported_quantities,
-    is_in_ev_for_ase,
-)
+from molscatter.molecules.columns import is_in_ev_for_ase
+from molscatter.molecules.extxyz import frame, listing, quoted
 from molscatter.molecules.molecule import is_reserved_key
 from molscatter.molecules.quantity import ENERGY_UNIT, FORCES, Quantity
-from molscatter.molecules.state import UNSTATED
 from molscatter.molecules.units import KCAL_PER_EV
-from molscatter.storage.exports.rows import Advance, Row, export_rows, headings
+from molscatter.storage.exports.rows import Advance, export_rows, headings
 from molscatter.storage.records import ForceColumn
 from molscatter.storage.store import Store
 
 _FORMAT_KEYS = ("properties", "pbc", "lattice", "q")
-# ASE would turn these names into numbers or truth values.
-_RETYPED = re.compile(r"(?i)([-+.,\s\d_e]|nan|inf(inity)?|true|false|[tf])*|_JSON.*")
 
 
 def write(store: Store, path: Path, advance: Advance) -> None:
@@ -48,7 +37,7 @@ def write(store: Store, path: Path, advance: Advance) -> None:
         for name, known in columns.items()
     }
     keys = {
-        name: name if re.fullmatch(r"[\w.@/-]+", name, re.ASCII) else _quoted(name)
+        name: name if re.fullmatch(r"[\w.@/-]+", name, re.ASCII) else quoted(name)
         for name in columns
     }
     divisors = {
@@ -58,9 +47,8 @@ def write(store: Store, path: Path, advance: Advance) -> None:
     }
 
     @lru_cache(maxsize=256)
-    def listing(names: tuple[str, ...]) -> str:
-        listed = exported_quantities({name: quantities[name] for name in names})
-        return f'{EXPORTED_QUANTITIES}="{listed}"'
+    def listed(names: tuple[str, ...]) -> str:
+        return listing({name: quantities[name] for name in names})
 
     rows = export_rows(store, columns=columns, force_columns=force_columns, advance=advance)
     with path.open("w", encoding="utf-8", newline="\n") as file:
@@ -69,7 +57,8 @@ def write(store: Store, path: Path, advance: Advance) -> None:
                 f"{keys[name]}={value / divisors[name] if name in divisors else value}"
                 for name, value in row.values.items()
             ]
-            file.write(_frame(row, [*values, listing(tuple(row.values))] if values else []))
+            fields = [*values, listed(tuple(row.values))] if values else []
+            file.write(frame(row.molecule, fields, row.forces))
 
 
 def _force_headings(stored: list[ForceColumn]) -> dict[str, ForceColumn]:
@@ -85,31 +74,3 @@ def _force_headings(stored: list[ForceColumn]) -> dict[str, ForceColumn]:
             name += "_"
         named[name] = column
     return named
-
-
-def _frame(row: Row, values: list[str]) -> str:
-    molecule = row.molecule
-    layout = "species:S:1:pos:R:3" + "".join(f":{name}:R:3" for name in row.forces)
-    fields = [f"Properties={layout}", f"name={_quoted_name(molecule.name)}"]
-    if molecule.smiles:
-        fields.append(f"smiles={_quoted(molecule.smiles)}")
-    fields += [f"geometry={_quoted(molecule.geometry)}", f"charge={molecule.charge}"]
-    if molecule.multiplicity != UNSTATED:
-        fields.append(f"multiplicity={molecule.multiplicity}")
-    fields += [*values, "length_unit=angstrom", f"{EXPORT_MARK}=molscatter", 'pbc="F F F"']
-    table = np.hstack([molecule.positions, *(own / KCAL_PER_EV for own in row.forces.values())])
-    line = "%-2s" + " %15r" * table.shape[1] + "\n"
-    atoms = zip(molecule.numbers.tolist(), table.tolist(), strict=True)
-    body = "".join(line % (chemical_symbols[number], *numbers) for number, numbers in atoms)
-    return f"{len(table)}\n{' '.join(fields)}\n{body}"
-
-
-def _quoted_name(name: str) -> str:
-    """As JSON, which ASE decodes, where a plain string would not come back as it is."""
-    if name and (_RETYPED.fullmatch(name) or "\n" in name or "\r" in name):
-        return _quoted(f"_JSON {json.dumps(name)}")
-    return _quoted(name)
-
-
-def _quoted(text: str) -> str:
-    return '"' + re.sub(r'(["\\])', r"\\\1", re.sub(r"[\r\n]+", " ", text)) + '"'

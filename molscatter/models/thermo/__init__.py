@@ -1,0 +1,1 @@
+"""Gas-phase thermochemistry from a model: vibrations, heats of formation and reactions."""
