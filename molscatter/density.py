@@ -19,42 +19,65 @@ DENSITY = "electron_density"
 
 KINDS = ("total", "valence", "deformation", "spin", "promolecular")
 
-WIDTHS = 2.7 / 1.5 ** np.arange(17)
-"""Å."""
+WIDTHS = 2.7 / 1.5 ** np.concatenate([np.arange(17), np.arange(1.5, 16)])
+"""Å. The first 17 are a ladder, and the others lie between its rungs."""
+
+LADDER = slice(17)
+"""The widths of a free atom, and the terms that hold it."""
 
 # For each l, the indices into WIDTHS that bonding changes: in periods 1, 2, and 3 onwards.
-_BONDING = (
+_COARSE = (
     (range(2, 9), range(3, 7), range(4, 7)),
     (range(2, 11), range(3, 10), range(3, 9), range(4, 7), range(5, 6)),
     (range(1, 13), range(2, 11), range(3, 11), range(4, 9), range(4, 9)),
 )
-MAX_DEGREE = len(_BONDING[-1]) - 1
+# With the ladder alone, a spherical shell ripples by 0.5% of its electrons, whatever else is added.
+_FINE = (
+    ([*range(2, 10), *range(17, 25)], range(3, 8), range(4, 7), range(4, 6)),
+    ([*range(2, 14), *range(17, 29)], range(3, 11), range(3, 9), range(4, 8), range(4, 7)),
+    (range(1, len(WIDTHS)), *_COARSE[-1][1:]),
+)
+MAX_DEGREE = len(_COARSE[-1]) - 1
 
 TERMS = np.array(
     [
         (index, l, m)
-        for l, indices in enumerate([range(len(WIDTHS)), *_BONDING[-1][1:]])
+        for l, indices in enumerate([range(LADDER.stop), *_COARSE[-1][1:]])
         for index in indices
         for m in range(-l, l + 1)
     ]
+    + [(index, 0, 0) for index in range(LADDER.stop, len(WIDTHS))]
 )
-"""Each term's index into `WIDTHS`, its l and its m. The spherical ones lead."""
+"""Each term's index into `WIDTHS`, its l and its m."""
 
-SPHERICAL = slice(len(WIDTHS))
+COARSE_TERMS = int(np.count_nonzero(TERMS[:, 0] < LADDER.stop))
+"""Those on the ladder come first. Earlier stores and models have no others."""
+
+SPHERICAL = np.flatnonzero(TERMS[:, 1] == 0)
+"""The terms that hold charge, in the order of `WIDTHS`."""
 
 Floats = NDArray[np.floating]
 
 
 def gaussians(radii: Floats, blur: float = 0.0) -> Floats:
-    """The spherical terms at those distances, (radii, widths)."""
-    variances = WIDTHS**2 + blur**2
+    """A free atom's terms at those distances, (radii, widths)."""
+    variances = WIDTHS[LADDER] ** 2 + blur**2
     return np.exp(-(radii[:, None] ** 2) / (2 * variances)) / (2 * np.pi * variances) ** 1.5
 
 
-def bonding_terms(numbers: NDArray[np.int64]) -> NDArray[np.bool_]:
+def bonding_terms(numbers: NDArray[np.int64], *, coarse: bool = False) -> NDArray[np.bool_]:
     """(atoms, terms): those in which an atom's deformation and spin densities are expanded."""
-    table = [[l < len(row) and index in row[l] for index, l, _ in TERMS] for row in _BONDING]
+    rows: Sequence[Sequence[Sequence[int]]] = _COARSE if coarse else _FINE
+    table = [[l < len(row) and index in row[l] for index, l, _ in TERMS.tolist()] for row in rows]
     return np.array(table)[np.searchsorted([2, 10], numbers)]  # up to helium, up to neon, past it
+
+
+def with_all_terms(coefficients: Floats) -> Floats:
+    """(..., terms), with zeros added if they end at `COARSE_TERMS`."""
+    if coefficients.shape[-1] != COARSE_TERMS:
+        return coefficients
+    zeros = np.zeros_like(coefficients[..., : len(TERMS) - COARSE_TERMS])
+    return np.concatenate([coefficients, zeros], axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +95,19 @@ class Density:
     positions: NDArray[np.float64]
     free: Floats
     bonding: Floats
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "bonding", with_all_terms(self.bonding))
+
+    @property
+    def is_fine(self) -> bool:
+        """Whether it has more than the `COARSE_TERMS`."""
+        return bool(self.bonding[..., COARSE_TERMS:].any())
+
+    @property
+    def signature(self) -> Floats:
+        """`bonding` for a checksum: a coarse fit's is as it was stored, so its runs stay fresh."""
+        return self.bonding if self.is_fine else self.bonding[..., :COARSE_TERMS].copy()
 
     @classmethod
     def joined(cls, parts: Sequence["Density"]) -> Self:
@@ -102,9 +138,9 @@ class Density:
             return spin.copy()
         result = np.zeros_like(deformation) if kind == "promolecular" else deformation.copy()
         if kind == "valence":
-            result[:, SPHERICAL] += atoms - cores
+            result[:, LADDER] += atoms - cores
         elif kind != "deformation":
-            result[:, SPHERICAL] += atoms
+            result[:, LADDER] += atoms
         return result
 
     def electrons(self, kind: str = "total") -> float:
@@ -114,7 +150,7 @@ class Density:
     def promolecule(self, charge: int = 0) -> Self:
         """The free atoms alone. Their valence shells share a charge in proportion."""
         valence, bonding = self.free[:, 0] - self.free[:, 1], np.zeros_like(self.bonding)
-        bonding[:, 0, SPHERICAL] = -charge * valence / valence.sum()
+        bonding[:, 0, LADDER] = -charge * valence / valence.sum()
         return replace(self, bonding=bonding)
 
 

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from itertools import product
-from math import prod
+from math import pi, prod
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from molscatter.density import MAX_DEGREE, TERMS, WIDTHS, Density
+from molscatter.density import MAX_DEGREE, SPHERICAL, TERMS, WIDTHS, Density
 from molscatter.errors import MolscatterError
 from molscatter.scattering.caching import cached_table
 from molscatter.scattering.precision import full_precision
@@ -39,7 +39,7 @@ class Lattice:
         """With steps of `spacing` Å, and wide enough for all but `SPILL` of the electrons."""
         check_spacing(spacing)
         low, high = density.positions.min(0), density.positions.max(0)
-        spherical = density.coefficients("total")[:, : len(WIDTHS)].sum(0)
+        spherical = density.coefficients("total")[:, SPHERICAL].sum(0)
         widths, margin = np.hypot(WIDTHS, BLUR * spacing), MARGIN
         while np.abs(spherical) @ np.exp(-((margin / widths) ** 2) / 2) > SPILL * spherical.sum():
             margin += 0.5
@@ -114,6 +114,17 @@ def sample_terms(coefficients: Tensor, offsets: list[Tensor], blur: float) -> Te
         planes = across.mT @ polynomials[:, atom, width, power] @ along
         total = total + planes.flatten(2).mT @ z[power, atom, width]
     return total.view(*lead, *shape)
+
+
+@full_precision()
+def values_at(coefficients: Tensor, offsets: Tensor) -> Tensor:
+    """Terms (atoms, terms), unblurred, at any points. `offsets` (atoms, points, 3) are in Å."""
+    narrow = coefficients.new_tensor(WIDTHS)
+    gains = narrow[TERMS[:, 0]] ** -narrow.new_tensor(TERMS[:, 1] + 3) / (2 * pi) ** 1.5
+    # The floor spares the products from underflow, which is slow.
+    exponents = (offsets.square().sum(2)[:, None] * (-0.5 / narrow[:, None] ** 2)).clamp_(min=-60)
+    radial = _by_width(coefficients * gains).mT @ exponents.exp_()
+    return (radial * evaluate_harmonics(offsets, MAX_DEGREE).mT).sum((0, 1))
 
 
 def rotated(coefficients: Tensor, axes: Tensor) -> Tensor:

@@ -51,6 +51,7 @@ def write_cube(
     values, lattice = rasterize(density, "total" if kind == LEARNED else kind, spacing)
     atoms = Atoms(density.numbers, density.positions, cell=spacing * np.array(lattice.shape))
     comment = f"{MARK} {kind} density in e/bohr^3, blurred by {BLUR * spacing:.6f} angstrom"
+    comment += ", from the fine fit" * density.is_fine
     with replacing(path) as draft:
         with draft.open("w") as file:
             cube.write_cube(

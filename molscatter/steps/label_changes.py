@@ -124,7 +124,7 @@ def _values(store: Store, name: str, ids: Ids) -> Floats:
     """A number for each molecule's value or density; NaN if the property was removed."""
     if is_density(name):
         code = density_source(store, PropertyName.parse(name).source)
-        return np.array([_checksum(each.bonding) for each in read_densities(store, code, ids)])
+        return np.array([_checksum(each.signature) for each in read_densities(store, code, ids)])
     if not len(labelled_ids(store, name)):
         return np.full(len(ids), np.nan)
     return store.values_of(name, ids)

@@ -42,7 +42,7 @@ class DensityTraining:
         self.test = tests[0] if tests else np.empty(0, np.intp)
         self.rows = np.flatnonzero(~np.isin(groups, groups[self.test]))
         self.densities = list(read_densities(store, code, self.ids))
-        terms = [density.bonding for density in self.densities]
+        terms = [density.signature for density in self.densities]
         self.key = run_key([SETTINGS, self.request.target], self.ids, self.test, *terms)
 
     def run(self) -> Trained:

@@ -4,10 +4,14 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from ase.build import molecule
 
-from molscatter import load_model
+from molscatter import load_densities, load_model
 from molscatter.chem.dft import Method
+from molscatter.density import COARSE_TERMS
+from molscatter.molecules.molecule import Molecule
 from molscatter.steps.label import label
 from molscatter.storage.store import Store
 from molscatter.storage.upkeep import find_damage
@@ -36,6 +40,22 @@ def test_label_finds_nothing_to_do(project):
     for method, extras in ((Method("pbe", "sto-3g"), True), (Method("hf", "sto-3g"), False)):
         done = label(store, method, ids=generated, forces=extras, density=extras)
         assert (len(generated), done.labelled, done.failures) == (14, 0, [])
+
+
+def test_a_method_keeps_its_fit_of_densities_and_a_new_one_gets_the_finer(project):
+    store, hydrogen = Store(project / "store"), molecule("H2")
+    before, ids = load_densities(store.path, "pbe/sto-3g"), store.ids()
+    store.add([Molecule(hydrogen.numbers, 1.01 * hydrogen.positions)])
+    (new,) = np.setdiff1d(store.ids(), ids).tolist()
+    for method, is_fine in ((Method("pbe", "sto-3g"), False), (Method("slater", "sto-3g"), True)):
+        label(store, method, ids=[new], density=True, workers=1)
+        density = load_densities(store.path, str(method))[new]
+        assert density.is_fine == is_fine
+    after = load_densities(store.path, "pbe/sto-3g")
+    for id_, density in before.items():
+        assert density.signature.shape[-1] == COARSE_TERMS
+        np.testing.assert_array_equal(after[id_].signature, density.signature)
+    assert find_damage(store) == []
 
 
 @pytest.mark.parametrize("name", EXPECTED["models"])

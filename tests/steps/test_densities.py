@@ -26,7 +26,7 @@ from molscatter import (
 )
 from molscatter.chem.dft import Method
 from molscatter.chem.readers import Remarks, Units, read_records
-from molscatter.features.rasterizing import Lattice, rasterize, rotated, sample_terms
+from molscatter.features.rasterizing import Lattice, rasterize, rotated, sample_terms, values_at
 from molscatter.models.densities import training as density_training
 from molscatter.molecules.molecule import Molecule
 from molscatter.steps.add import add
@@ -91,7 +91,7 @@ def store(tmp_path_factory):
 @pytest.fixture(scope="module")
 def operator(store):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(density_training, "steps_for", lambda molecules: 150)
+        patch.setattr(density_training, "steps_for", lambda molecules: 70)
         return train(store, f"electron_density@{GOOD}", folds=4)
 
 
@@ -119,9 +119,32 @@ def test_the_expansion_follows_pyscfs_density_and_spin(odd):
     values = scf.mol.eval_gto("GTOval", points / Bohr)
     up, down = (dft.numint.eval_rho(scf.mol, values, m) / Bohr**3 for m in scf.make_rdm1())
     offsets = [torch.tensor(nodes - x[:, None]).float() for x in density.positions.T]
-    for kind, exact, bound in [("total", up + down, 0.012), ("spin", up - down, 0.04)]:
+    for kind, exact, bound in [("total", up + down, 0.004), ("spin", up - down, 0.025)]:
         fitted = sample_terms(torch.from_numpy(density.coefficients(kind)), offsets, 0.0).flatten()
         assert np.abs(fitted.numpy() - exact).sum() < bound * np.abs(exact).sum()
+
+
+@settings(max_examples=5)
+@given(seed=st.integers(0, 999))
+def test_values_at_any_points_are_those_on_a_grid(odd, seed):
+    density = turned(stored_density(odd, "iodide", None), seed)
+    terms = torch.from_numpy(density.coefficients("total")).double()
+    nodes = torch.from_numpy(density.positions[1] + np.random.default_rng(seed).normal(size=(4, 3)))
+    offsets = nodes - torch.from_numpy(density.positions)[:, None]
+    expected = sample_terms(terms, list(offsets.unbind(2)), 0.0)[range(4), range(4), range(4)]
+    torch.testing.assert_close(values_at(terms, offsets), expected)
+
+
+def test_the_error_at_random_points_is_the_integral(store, operator):
+    model, (scf, *_) = (
+        load_model(operator.model_path),
+        load_densities(store.path, str(GOOD)).values(),
+    )
+    expected = distance(scf, scf.promolecule(), spacing=0.06) / scf.electrons()
+    ((_, found),) = density_training.errors_of(
+        model, [as_molecule(Atoms(scf.numbers, scf.positions), density=scf)]
+    )
+    assert found == pytest.approx(expected, rel=0.1)
 
 
 def test_density_features_are_invariant_and_count_electrons(odd):

@@ -13,7 +13,7 @@ from molscatter.chem.dft.ground_state import ground_state
 from molscatter.chem.dft.hamiltonian import Grid, Hamiltonian
 from molscatter.chem.dft.state import State
 from molscatter.chem.dft.theory import LevelOfTheory
-from molscatter.chem.methods.contract import FreeAtom
+from molscatter.chem.methods.contract import FINE_FIT, FreeAtom
 from molscatter.density import Density, FreeAtoms, superpose
 from molscatter.errors import MolscatterError
 from molscatter.molecules.molecule import Molecule
@@ -48,6 +48,7 @@ def calculate(
     memory: float,
     forces: bool = False,
     atoms: FreeAtoms | None = None,
+    coarse_fit: bool = False,
 ) -> Result:
     """Raises `MolscatterError` rather than return an unconverged energy.
 
@@ -60,6 +61,7 @@ def calculate(
     mole = hamiltonian.mole
     centre = np.average(mole.atom_coords(), axis=0, weights=molecule.numbers)
     is_filled = np.arange(state.orbital_energies.shape[1]) < np.array(state.electrons)[:, None]
+    start = superpose(molecule.numbers, molecule.positions, atoms) if atoms else None
     return Result(
         total_energy=state.energy * KCAL_PER_HARTREE,
         multiplicity=state.multiplicity,
@@ -68,9 +70,7 @@ def calculate(
         lumo=float(min(state.orbital_energies[~is_filled], default=np.nan) * EV_PER_HARTREE),
         dipole=solver.dip_moment(origin=centre, verbose=0),
         forces=forces_on(hamiltonian, state) if forces else None,
-        density=fit_molecule(mole, state, superpose(molecule.numbers, molecule.positions, atoms))
-        if atoms
-        else None,
+        density=fit_molecule(mole, state, start, coarse_fit) if start else None,
         seconds=time.perf_counter() - started,
     )
 
@@ -84,6 +84,7 @@ def free_atom(atom: Molecule, theory: LevelOfTheory, memory: float) -> FreeAtom:
         "energy": state.energy * KCAL_PER_HARTREE,
         "multiplicity": state.multiplicity,
         "density": density.tolist(),
+        FINE_FIT: True,
     }
 
 

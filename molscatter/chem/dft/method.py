@@ -79,6 +79,7 @@ class Method(LevelOfTheory, LabelMethod):
             memory=request.memory,
             forces=request.forces,
             atoms=request.free_densities,
+            coarse_fit=request.coarse_fit,
         )
         values = {
             TOTAL_ENERGY: result.total_energy,

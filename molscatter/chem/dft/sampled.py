@@ -47,7 +47,9 @@ def _fitted(molecule: Molecule, volume: Volume, atoms: dict[int, ArrayLike]) -> 
     free, core = _free_atoms(start, points, volume.blur)
     _refuse_other_fields(values, free, core)
 
-    terms = Expansion(start, bonding_terms(molecule.numbers), volume.blur)
+    # Models of imported densities were trained on the coarse fit, so the same file gets it still.
+    used = bonding_terms(molecule.numbers, coarse=not volume.is_fine)
+    terms = Expansion(start, used, volume.blur)
     chances = np.sqrt(free.clip(0)) + 1e-12
     chances *= POINTS_PER_TERM * terms.mole.nao / chances.sum()
     chosen = np.flatnonzero(np.random.default_rng(0).random(len(free)) < chances)

@@ -9,6 +9,7 @@ import numpy as np
 from ase.data import atomic_numbers, chemical_symbols
 
 from molscatter.chem.methods.contract import (
+    FINE_FIT,
     TOTAL_ENERGY,
     Computed,
     FreeAtom,
@@ -130,10 +131,11 @@ def run_labels(
     after the monotonic time `until`.
     """
     densities = free_densities(free_atoms) if density else None
+    coarse = any("density" in atom and FINE_FIT not in atom for atom in free_atoms.values())
 
     def job(batch: list[Molecule]) -> Job:
         memory = max(_memory(method, molecule, pool) for molecule in batch)
-        request = Request(forces=forces, free_densities=densities, memory=memory)
+        request = Request(forces=forces, free_densities=densities, memory=memory, coarse_fit=coarse)
         return Job(batch, partial(_compute_batch, method, batch, request), memory)
 
     run = pool.run if pool else run_here

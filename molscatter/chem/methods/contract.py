@@ -26,6 +26,9 @@ type FreeAtom = Mapping[str, Any]
 """What a store keeps of a neutral atom, as JSON: its `energy` in kcal/mol, and perhaps its
 `multiplicity` and its `density`, a row of `Density.free`."""
 
+FINE_FIT = "fine_fit"
+"""A key of a `FreeAtom`. Earlier stores and models lack it, and keep to the fit that they know."""
+
 type Surface = Callable[[NDArray[np.float64]], tuple[float, NDArray[np.float64]]]
 """From positions (atoms, 3) in Å, the energy in kcal/mol and the forces in kcal/mol/Å."""
 
@@ -38,11 +41,13 @@ class Request:
         forces: Whether the forces are wanted.
         free_densities: The method's free atoms by atomic number, if the density is wanted.
         memory: The bytes that it may use.
+        coarse_fit: Whether the density must keep to the terms of earlier releases.
     """
 
     forces: bool = False
     free_densities: FreeAtoms | None = None
     memory: float = 0
+    coarse_fit: bool = False
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,8 @@ class Volume:
     steps: NDArray[np.float64]
     blur: float
     """The width of a Gaussian that the values are known to be smoothed by."""
+    is_fine: bool = False
+    """Whether they are known to come from our own fine fit."""
 
 
 @dataclass(slots=True)

@@ -10,12 +10,13 @@ from torch import Tensor
 
 from molscatter.density import SPHERICAL, Density, FreeAtoms, superpose
 from molscatter.errors import MolscatterError
-from molscatter.features.batch import Batch, chunks
+from molscatter.features.batch import chunks
 from molscatter.features.rasterizing import Lattice
 from molscatter.models import archive
 from molscatter.models.arrays import State
 from molscatter.models.atomwise.weights import restored, state_of_module
 from molscatter.models.composition import Composition
+from molscatter.models.densities.first_network import FirstNetwork
 from molscatter.models.densities.network import DensityNetwork
 from molscatter.models.inputs import MoleculeLike, as_molecule, as_molecules
 from molscatter.molecules.molecule import Molecule
@@ -24,7 +25,6 @@ from molscatter.scattering.devices import best_device
 from molscatter.scattering.precision import full_precision
 
 OPERATOR = "operator"
-ARCHITECTURE = 1  # raise it when saved arrays would mean something else
 ATOMS_AT_ONCE = 1000
 VACUUM = 1e-7  # electrons per Å³; where the promolecule has less, no atom claims what is there
 
@@ -38,7 +38,7 @@ class DensityModel:
     The weights add up to 1 at most and ∫|ψ_a| + |∫ψ_a| < 1, so K is a contraction in L¹.
     """
 
-    network: DensityNetwork
+    network: DensityNetwork | FirstNetwork
     atoms: FreeAtoms
     composition: Composition
     method: str
@@ -86,7 +86,7 @@ class DensityModel:
         """All of a model file but its arrays."""
         return {
             "model": OPERATOR,
-            "version": ARCHITECTURE,
+            "version": self.network.version,
             "parameters": self.network.parameters_by_name,
             "composition": vars(self.composition),
             "method": self.method,
@@ -100,11 +100,13 @@ class DensityModel:
     @classmethod
     def restore(cls, header: Mapping[str, Any], arrays: State) -> Self:
         """The inverse of `header` and `arrays`."""
-        if header.get("version", 1) > ARCHITECTURE:
+        version = header.get("version", 1)
+        if version > DensityNetwork.version:
             raise MolscatterError("its density operator is from a newer molscatter; upgrade")
         composition = Composition.restore(header["composition"])
+        kind = FirstNetwork if version == FirstNetwork.version else DensityNetwork
         with torch.random.fork_rng(devices=[]):
-            network = DensityNetwork(composition.elements, **header["parameters"])
+            network = kind(composition.elements, **header["parameters"])
         return cls(
             network=restored(network, arrays),
             atoms={int(number): row for number, row in archive.under("atom.", arrays).items()},
@@ -115,9 +117,8 @@ class DensityModel:
 
     def kernels(self, promolecules: Sequence[Density]) -> Sequence[Tensor]:
         """For each molecule, its ψ_a as (atoms, terms)."""
-        batch = Batch.of(promolecules, self.network.start.device)
-        charges = torch.tensor([float(as_molecule(start).charge) for start in promolecules])
-        return self.network(batch, charges).split(batch.sizes)
+        terms = self.network([as_molecule(start) for start in promolecules])
+        return terms.split([len(start.numbers) for start in promolecules])
 
     def changes(self, promolecules: Sequence[Density]) -> list[Tensor]:
         """K applied to each promolecule, of which an atom's share is just its own electrons."""

@@ -1,133 +1,153 @@
 """How each atom redistributes its electrons: the kernel of the density operator."""
 
-from math import pi
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import layer_norm, silu
+from torch.nn.functional import pad, silu
 
-from molscatter.density import MAX_DEGREE, SPHERICAL, TERMS, WIDTHS, bonding_terms
-from molscatter.features.batch import Batch
-from molscatter.features.neighbours import NeighbourList
+from molscatter.density import MAX_DEGREE, TERMS
 from molscatter.features.readouts import Readouts
-from molscatter.models.atomwise.invariants import Invariants
-from molscatter.models.atomwise.neural.network import Stage
-from molscatter.models.atomwise.weights import Linear, draw_linear_layers, draw_normal
-from molscatter.operators.contraction import shrinkage
-from molscatter.scattering.caching import cached_table
-from molscatter.scattering.reductions import by_degree
+from molscatter.models.atomwise.weights import draw_normal
+from molscatter.models.densities.shells import LM_OF, SHELL_OF, SHELLS, UNIT, bounded, shapes_of
+from molscatter.models.potential.frames import Frames
+from molscatter.models.potential.graph import Graph, Pairs
+from molscatter.models.potential.tables import Tables
+from molscatter.molecules.molecule import Molecule
 
-SHELLS = TERMS[TERMS[:, 2] == 0]
-"""The pairs of width and l, each of which has a term for every m."""
-_SHELL_OF = torch.from_numpy(np.cumsum(TERMS[:, 2] == -TERMS[:, 1]) - 1)
-_LM_OF = torch.from_numpy(TERMS[:, 1] * (TERMS[:, 1] + 1) + TERMS[:, 2])
-_RADII = torch.logspace(-2.5, 1.1, 64, dtype=torch.float64)  # Å
-_VOLUMES = 4 * pi * _RADII**3 * (_RADII[1] / _RADII[0]).log()
-UNIT = 0.02  # about what one neighbour does to an atom, for each of its valence electrons
+CUTOFF = 4.5  # Å
+SUM_GAIN = 0.3  # keeps a sum over an atom's neighbours near 1
+PASSED = 9  # the fields up to l = 2, which neighbours see
+
+
+class _Slots(NamedTuple):
+    """Of each atom's neighbours, (atoms, slots, ·)."""
+
+    harmonics: Tensor
+    radial: Tensor
+    taper: Tensor
 
 
 class DensityNetwork(nn.Module):
     """For each atom a function ψ that turns with the molecule, with ∫|ψ| + |∫ψ| below 1.
 
-    Each neighbour adds harmonics of its direction. Their weights come from both atoms' read-outs,
-    and from how the read-outs' fields lie along that direction.
+    As in a potential, wavelets sum weights on the neighbours into fields at each nucleus, whose
+    products update the atom's state. Here a weight also depends on how both atoms' fields lie
+    along their bond, and the last fields are themselves the coefficients of ψ.
 
     Args:
         elements: The atomic numbers that it knows.
-        width: The number of learned mixtures of fields, for each element and l.
+        orders: The rounds of wavelets.
+        width: The channels of the fields.
         hidden: The size of the state of each atom and pair.
     """
 
-    shapes: Tensor
+    version = 2
+    """Raise it when saved arrays would mean something else."""
 
-    def __init__(self, elements: tuple[int, ...], width: int = 8, hidden: int = 64) -> None:
+    shapes: Tensor
+    usual: Tensor
+    """(elements, terms): the spherical ψ that the network's own is added to."""
+
+    def __init__(
+        self, elements: tuple[int, ...], orders: int = 3, width: int = 32, hidden: int = 64
+    ) -> None:
         super().__init__()
-        self.parameters_by_name = {"width": width, "hidden": hidden}
-        self.readouts = Readouts(elements, L=MAX_DEGREE, cutoff=4.0)
-        fields = len(elements) * len(self.readouts.scales)
-        width = min(width, fields)
-        self.start = nn.Parameter(torch.zeros(len(elements), hidden))
-        self.charge = nn.Parameter(torch.zeros(hidden))
-        invariants = Invariants(
-            elements=len(elements), L=MAX_DEGREE, fields=fields, width=width, rows=4
-        )
-        self.stage = Stage(invariants, width=width, hidden=hidden)
-        self.ends = Linear(hidden, 2 * hidden)
-        self.pair = Linear(len(self.readouts.scales) + 4 * width, hidden)
-        self.refiner = Linear(hidden, hidden)
-        self.output = nn.Parameter(torch.zeros(len(elements), hidden, len(SHELLS)))
-        self.register_buffer("shapes", _shapes(elements))
+        self.parameters_by_name = {"orders": orders, "width": width, "hidden": hidden}
+        self.readouts = Readouts(elements, L=MAX_DEGREE, cutoff=CUTOFF)
+        self.tables = Tables(self.readouts)
+        scales, degrees = len(self.readouts.scales), MAX_DEGREE + 1
+        half, quarter, later = width // 2, width // 4, orders - 1
+        # Each name has its shape, and the size that it is drawn with. Most lead with the order.
+        self.layout = {
+            "start": ((len(elements) + 1, hidden), 1.0),  # the last row is for the charge
+            "ends": ((orders, 2, hidden, hidden), 0.7),
+            "radial": ((orders, scales + 1, hidden), 1.0),
+            "to_pass": ((later, 3, width, quarter), 1.0),
+            "along": ((later, 6 * quarter, hidden), 0.5),
+            "refiner": ((orders, hidden, hidden), 1.0),
+            "mixing": ((orders, degrees, hidden + quarter, width), 1.0),
+            "factors": ((orders, degrees, width, 2 * half), 1.0),
+            "from_products": ((orders, degrees, half, width), 0.5),
+            "reader": ((orders, hidden + width + degrees * half, hidden), 1.0),
+            "writer": ((orders, hidden, hidden), 0.5),
+            "gates": ((hidden, degrees * width), 0.3),
+            "output": ((len(elements), hidden + width, len(SHELLS)), 0.02),
+        }
+        for name, (shape, _) in self.layout.items():
+            self.register_parameter(name, nn.Parameter(torch.zeros(shape)))
+        self.register_buffer("shapes", shapes_of(elements))
+        self.register_buffer("usual", torch.zeros(len(elements), len(TERMS)))
 
     @torch.no_grad()
-    def initialise(self, sample: Batch, seed: int) -> None:
-        """Draw the weights, and bring a sample's fields to a size near 1."""
+    def initialise(self, usual: Tensor, seed: int) -> None:
+        """Draw the weights."""
         generator = torch.Generator().manual_seed(seed)
-        draw_normal(self.start, 0.3, generator)
-        draw_normal(self.output, 0.01, generator)
-        draw_linear_layers(self, generator)
-        neighbours, fields = self.readouts.read(sample)
-        self.stage.invariants.standardise(fields, neighbours.counts)
+        for name, (shape, size) in self.layout.items():
+            draw_normal(self.get_parameter(name), size / shape[-2] ** 0.5, generator)
+        self.tables.fill()
+        self.usual.copy_(usual)
 
-    def forward(self, batch: Batch, charges: Tensor) -> Tensor:
-        """(atoms, terms). `charges` are the molecules'."""
-        neighbours, fields = self.readouts.read(batch)
-        mixed = self.stage.invariants.mix(fields, neighbours.counts)
-        spread = batch.cast(charges / torch.tensor(batch.sizes))[neighbours.owners, None]
-        state = self.stage(mixed, self.start[neighbours.species] + 10 * spread * self.charge)
-        own, other = self.ends(layer_norm(state, state.shape[1:])).chunk(2, 1)
+    def forward(self, molecules: Sequence[Molecule]) -> Tensor:
+        """(atoms, terms)."""
+        graph = Pairs(Frames.of(molecules), self.readouts).graph().to(self.usual.device)
+        weights = {name: self.get_parameter(name) for name in self.layout}
+        degrees = self.tables.degrees
+        spread = graph.electrons[:, 0] / graph.owners.bincount()
+        states = weights["start"][graph.species]
+        states = states + 10 * spread[graph.owners, None] * weights["start"][-1]
+        slots, fields = self._slots(graph), None
+        for order in range(len(weights["ends"])):
+            summed = self._sums(graph, slots, states, fields, order)
+            mixed = summed @ weights["mixing"][order].index_select(0, degrees)
+            fields = mixed if fields is None else fields + mixed
+            # Products of products would otherwise grow without bound on an unusual geometry.
+            fields = fields * (1 + fields.square().mean((0, 2), keepdim=True) / 4).rsqrt()
+            factors = (fields @ weights["factors"][order].index_select(0, degrees)).chunk(2, 2)
+            products = self.tables.product(*(each.contiguous() for each in factors))
+            fields = fields + products @ weights["from_products"][order].index_select(0, degrees)
+            seen = torch.cat([states, fields[0], self.tables.invariants(*factors)], 1)
+            states = states + silu(seen @ weights["reader"][order]) @ weights["writer"][order]
 
-        directions = self._directions(neighbours)
-        # The first 9 fields are those with l up to 2.
-        theirs = neighbours.gather(mixed[:, :9].flatten(1)).unflatten(2, (9, -1))
-        along = [neighbours.radial]
-        for l in (1, 2):
-            lm, unit = slice(l * l, (l + 1) ** 2), by_degree(directions)[l].mT
-            along += [unit @ mixed[:, lm], (unit[..., None] * theirs[:, :, lm]).sum(2)]
-        pairs = silu(own[:, None] + neighbours.gather(other) + self.pair(torch.cat(along, 2)))
-        fields = directions @ (
-            (pairs + silu(self.refiner(pairs))) * neighbours.radial[..., -3, None]
-        )
+        gates = (states @ weights["gates"]).sigmoid().unflatten(1, (MAX_DEGREE + 1, -1))
+        gated = 2 * fields * gates.transpose(0, 1)[degrees]
+        # The last sums go straight to the terms too; for l = 0, the states take their place.
+        direct = torch.cat([states[None], summed[1:, :, : states.shape[1]]])
+        output = (weights["output"] @ self.shapes * UNIT).index_select(0, graph.species)
+        terms = torch.cat([gated, direct], 2).transpose(0, 1) @ output
+        return bounded(terms[:, LM_OF, SHELL_OF] + self.usual[graph.species])
 
-        weights = (self.output @ self.shapes)[:, :, _SHELL_OF] * UNIT
-        parts = zip(fields.split(neighbours.counts), weights, strict=True)
-        terms = torch.cat([own @ weight for own, weight in parts])
-        terms = terms[:, _LM_OF, torch.arange(len(TERMS))]
-        norms = total_variation(terms) + terms[:, SPHERICAL].sum(1).abs()
-        terms = terms * shrinkage(norms)[:, None]
-        order = np.argsort(self.readouts.species(batch.numbers), kind="stable")
-        return terms[torch.from_numpy(np.argsort(order))]
+    def _slots(self, graph: Graph) -> _Slots:
+        offsets = graph.offsets[graph.pairs]
+        squares = offsets.square().sum(1)
+        taper = (1 - squares[:, None] / CUTOFF**2).relu().square() * graph.signs.abs()
+        harmonics = self.tables.harmonics(offsets * graph.signs * squares[:, None].rsqrt())
+        radial = pad(self.tables.gaussians(squares), (0, 1), value=1)
+        atoms = len(graph.species)
+        return _Slots(*(each.unflatten(0, (atoms, -1)) for each in (harmonics, radial, taper)))
 
-    def _directions(self, neighbours: NeighbourList) -> Tensor:
-        """The harmonics of each neighbour's unit vector."""
-        lengths = (neighbours.angular[:, 1:4].square().sum(1, keepdim=True) + 1e-4).sqrt()
-        return neighbours.angular / lengths ** self.stage.invariants.degrees[:, None]
-
-
-def total_variation(terms: Tensor) -> Tensor:
-    """A bound on ∫|ψ| for each row, from the root mean square of ψ on each sphere."""
-    harmonics = (terms @ _profiles().to(terms)).unflatten(1, (len(_RADII), -1))
-    return (harmonics.square().sum(2) + 1e-30).sqrt() @ _VOLUMES.to(terms)
-
-
-def _radial(table: np.ndarray) -> Tensor:
-    """(terms, radii): each term's root mean square on a sphere."""
-    widths, l = torch.from_numpy(WIDTHS[table[:, 0], None]), torch.from_numpy(table[:, 1, None])
-    x = _RADII / widths
-    return x**l * torch.exp(-x.square() / 2) / (2 * pi * widths**2) ** 1.5 / (2 * l + 1).sqrt()
-
-
-@cached_table
-def _profiles() -> Tensor:
-    """(terms, radii × lm)."""
-    return (_radial(TERMS)[..., None] * nn.functional.one_hot(_LM_OF)[:, None]).flatten(1)
-
-
-def _shapes(elements: tuple[int, ...]) -> Tensor:
-    """(elements, shells, shells): nearly orthonormal mixtures, as nearby widths overlap."""
-    radial, same = _radial(SHELLS), torch.from_numpy(SHELLS[:, 1, None] == SHELLS[:, 1])
-    gram = (radial * _VOLUMES * 4 * (_RADII + 0.15) ** 3) @ radial.T * same
-    used = torch.from_numpy(bonding_terms(np.array(elements))[:, TERMS[:, 2] == 0])
-    mask = used[:, :, None] & used[:, None]
-    values, vectors = torch.linalg.eigh(gram * mask)
-    return ((vectors * (values + 3e-3).rsqrt()[:, None]) @ vectors.mT * mask * same).float()
+    def _sums(
+        self, graph: Graph, slots: _Slots, states: Tensor, fields: Tensor | None, order: int
+    ) -> Tensor:
+        """Over each atom's neighbours: harmonics times weights, and then their own fields."""
+        own, other = states @ self.get_parameter("ends")[order]
+        pairs = own[:, None] + graph.gather(other)
+        pairs = pairs + slots.radial @ self.get_parameter("radial")[order]
+        if fields is not None:
+            to_pass = self.get_parameter("to_pass")[order - 1, self.tables.degrees[:PASSED]]
+            ours = (fields[:PASSED] @ to_pass).transpose(0, 1)
+            theirs = graph.gather(ours.flatten(1)).unflatten(2, (PASSED, -1))
+            directions = slots.harmonics[..., :PASSED, None]
+            both = torch.cat([ours[:, None] * directions, theirs * directions], 3)
+            along = (both.mT @ self.tables.by_degree[:3, :PASSED].T).flatten(2)
+            pairs = pairs + along @ self.get_parameter("along")[order - 1]
+        pairs = silu(pairs)
+        pairs = (pairs + silu(pairs @ self.get_parameter("refiner")[order])) * slots.taper
+        summed = slots.harmonics.mT @ pairs
+        quarter = self.get_parameter("to_pass").shape[-1]
+        passed = summed.new_zeros(len(summed), PASSED, quarter)
+        if fields is not None:
+            passed = (theirs * pairs[:, :, None, :quarter]).sum(1)
+        passed = pad(passed, (0, 0, 0, summed.shape[1] - PASSED))
+        return SUM_GAIN * torch.cat([summed, passed], 2).transpose(0, 1)

@@ -82,6 +82,18 @@ class Transaction(Snapshot):
         if len(segments) - start >= MERGED_AT_ONCE:
             self._merge(table, start, len(segments))
 
+    def widen(self, table: str, name: str, width: int) -> None:
+        """Rewrite a table whose column has a shorter last axis, with zeros to fill it."""
+        record = self.state.tables.get(table)
+        if not record or record.columns[name].shape[-1] >= width:
+            return
+        for place, entry in enumerate(record.segments):
+            columns = dict(entry.open(self.root).read_all())
+            *leading, last = columns[name].shape
+            columns[name] = np.pad(columns[name], [(0, 0)] * len(leading) + [(0, width - last)])
+            record.segments[place] = self._write_rows(table, columns)
+        record.columns[name].shape[-1] = width
+
     def compact(self, table: str) -> None:
         """Merge neighbours into as few segments as the size limit allows."""
         segments, start = self.state.tables[table].segments, 0

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from molscatter.density import DENSITY, Density
+from molscatter.density import DENSITY, Density, with_all_terms
 from molscatter.errors import MolscatterError
 from molscatter.storage.engine.segment import Arrays
 from molscatter.storage.engine.snapshot import ABSENT, Ids, Snapshot
@@ -131,10 +131,15 @@ class _AtomwiseOffer(Offer):
             columns[name] = np.concatenate([entry[name] for entry in entries])
         return columns
 
+    def as_offered(self, stored: NDArray) -> NDArray:
+        """A stored entry, in the shape of today's."""
+        return stored
+
     def pairs(self, snapshot: Snapshot, rows: Ids, positions: Ids) -> Floats:
         pairs = np.empty((len(rows), 2))
         for index, stored in enumerate(snapshot.take_atoms(self.table, self.compared, rows)):
             offered = self.entries[positions[index]][self.compared]
+            stored = self.as_offered(stored)
             component = np.abs(stored - offered).argmax()
             pairs[index] = stored.flat[component], offered.flat[component]
         return pairs
@@ -161,6 +166,9 @@ class DensityOffer(_AtomwiseOffer):
 
     def rivals(self, state: State) -> dict[int, int]:
         return {}
+
+    def as_offered(self, stored: NDArray) -> NDArray:
+        return with_all_terms(stored)
 
     def agree(self, pairs: Floats) -> Mask:
         return np.abs(pairs[:, 0] - pairs[:, 1]) <= SAME_TERM
@@ -225,6 +233,8 @@ class Appender:
         for table, parts in self._parts.items():
             if parts:
                 columns = {name: np.concatenate([p[name] for p in parts]) for name in parts[0]}
+                if table == DENSITIES:  # earlier releases stored fewer terms
+                    self._draft.widen(table, "bonding", columns["bonding"].shape[-1])
                 self._draft.append(table, columns)
 
 

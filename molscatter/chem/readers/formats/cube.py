@@ -44,6 +44,7 @@ def _parse(text: str) -> Draft:
         content["origin"],
         content["spacing"],
         float(blur[1] if blur else 0),
+        is_fine=bool(blur and text.startswith(", from the fine fit", blur.end())),
     )
     molecule = Molecule(content["atoms"].numbers, content["atoms"].positions)
     return Draft(molecule, has_all_atoms=True, volume=volume)
