@@ -39,8 +39,9 @@ markdown_extensions:
 nav:
   - index.md
   - tutorial.md
+  - organic.md
   - Get data: [input.md, generation.md, labelling.md, store.md]
-  - Train and predict: [models.md, python.md, relaxing.md, delta.md, uncertainty.md, report.md, densities.md]
+  - Train and predict: [models.md, python.md, potential.md, relaxing.md, delta.md, uncertainty.md, report.md, densities.md]
   - Automate: [recipes.md, scheduling.md]
   - Beyond chemistry: [signals.md, operators.md]
   - How it works: [method.md, regressors.md, science.md]

@@ -1,4 +1,4 @@
-"""What default settings give on the inputs that users bring, through a store and `train`.
+"""What training from scratch gives on the inputs that users bring, through a store and `train`.
 
     python benchmarks/defaults.py DATA [SECTION ...]
 
@@ -26,7 +26,7 @@ def trained(molecules, **options):
         store = Store(folder)
         quantities = {ATOMIZATION_ENERGY: Quantity(ENERGY_UNIT, is_energy=True)}
         store.add(molecules, source="data", quantities=quantities)
-        result = train(store, folds=0, **options)
+        result = train(store, folds=0, from_scratch=True, **options)
         return load_model(result.model_path), result.record
 
 

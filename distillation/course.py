@@ -61,7 +61,7 @@ class Plan:
     jobs: int = 160
     steps: int = 2500
     atoms: int = 5000
-    rate: float = 8e-3
+    rate: float = 4e-3
     compiled: bool = False
 
 
@@ -81,7 +81,7 @@ class Course:
         self.network.initialise(unit=UNIT, seed=0)
         self.network.to(device)
         optimizer = SoapOptimizer(
-            self.network.parameters(), weight_decay=3e-3, precondition_frequency=60
+            self.network.parameters(), weight_decay=0.025, precondition_frequency=60
         )
         checkpoint = folder / "checkpoint.npz"
         self.trainer = Trainer(network=self.network, optimizer=optimizer, checkpoint=checkpoint)

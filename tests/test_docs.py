@@ -9,6 +9,7 @@ import typer
 from typer.testing import CliRunner
 
 from molscatter.cli import app
+from molscatter.models import Neural
 from molscatter.models.densities import training as density_training
 
 ROOT = Path(__file__).parents[1]
@@ -38,6 +39,7 @@ def name_of(page):
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(density_training, "steps_for", lambda molecules: 2)
+    monkeypatch.setattr(Neural, "_epochs", lambda self, frames: 10)
     names = {"__name__": "__main__"}
     for kind, text in blocks(page):
         if kind == "python":

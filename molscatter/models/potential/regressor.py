@@ -49,8 +49,11 @@ FINAL_RATE = 0.3  # of the first stage's learning rate
 HELD_OUT_REPEATS = 2  # in each epoch of the final stage, since the others have a head start
 WARMUP = 100  # steps, in which the optimizer's eigenvectors settle
 
-# Chosen on held-out training frames of aspirin and molecules of QM9.
-FRESH_RATE, TUNING_RATE = 2e-2, 5e-3
+# The weights grow as the rate times √steps, and training diverges once that is about 1.
+MOST_RATE, MOST_GROWTH = 2e-2, 0.7
+TUNING_SHARE = 0.25  # of that rate, for a network that has a start
+
+# Chosen on training frames of aspirin.
 FORCE_WEIGHT, FORCE_WEIGHT_OF_MANY = 40.0, 8.0  # with many formulas, the energies tell more
 CHARGE_WEIGHT = 100.0  # it keeps a start's partial charges as they were
 MOST_EPOCHS = 250
@@ -78,7 +81,7 @@ class Neural(AtomwiseRegressor):
         hidden: The size of each atom's state.
         epochs: By default they fall as the data grow.
         effort: Multiplies the epochs.
-        rate: The learning rate of `SoapOptimizer`. By default, lower with a `start`.
+        rate: The learning rate of `SoapOptimizer`. By default, lower for many steps or a `start`.
         decay: Its weight decay.
         force_weight: An error of 1 per Å in each force costs as much as this error in the value.
         start: A model of this kind to go on from, such as `load_model("organic")`. Its wavelets
@@ -101,7 +104,7 @@ class Neural(AtomwiseRegressor):
         epochs: int | None = None,
         effort: float = 1.0,
         rate: float | None = None,
-        decay: float = 2e-3,
+        decay: float = 0.01,
         force_weight: float | None = None,
         start: Any = None,
         checkpoints: str | Path | None = None,
@@ -159,7 +162,7 @@ class Neural(AtomwiseRegressor):
         size = _batch_size(frames)
         steps = ceil(self.effort * self._epochs(frames) * ceil(len(seen) / size))
         final_steps = ceil(FINAL_SHARE * steps)
-        rate = self.rate if self.rate is not None else TUNING_RATE if self.start else FRESH_RATE
+        rate = self._rate(steps)
 
         def train(description: str, rows: Rows, schedule: Schedule) -> None:
             checkpoint = self._checkpoint(network, frames, rows, schedule)
@@ -242,6 +245,10 @@ class Neural(AtomwiseRegressor):
         atoms = len(frames.numbers)
         epochs = 130 * (21_000 / atoms) ** 0.5 if frames.has_forces else 50 * (180e3 / atoms) ** 0.3
         return self.epochs or min(epochs, MOST_EPOCHS)
+
+    def _rate(self, steps: int) -> float:
+        usual = min(MOST_RATE, MOST_GROWTH / steps**0.5) * (TUNING_SHARE if self.start else 1)
+        return usual if self.rate is None else self.rate
 
     def _checkpoint(
         self, network: Network, frames: Frames, rows: Rows, schedule: Schedule
