@@ -146,10 +146,11 @@ def _has_labels(store: Store, request: TrainingRequest) -> bool:
 
 
 def _answers(store: Store, run: Run, wanted: TrainingRequest) -> bool:
-    asked = RunRecord.of(run).request
+    record = RunRecord.of(run)
+    asked = record.request
     if (asked.preset, asked.model, asked.folds) != (wanted.preset, wanted.model, wanted.folds):
         return False
-    if (asked.from_scratch, asked.start) != (wanted.from_scratch, wanted.start):
+    if asked.start != wanted.start or (wanted.from_scratch and record.started_from):
         return False
     if is_density(wanted.target):
         return run.target.startswith(wanted.target)

@@ -216,7 +216,7 @@ class PropertyTraining:
             blueprint.preset,
             self.request.delta,
             self.request.smiles,
-            [self.request.from_scratch, self.start and self.start.digest],
+            self.start and self.start.digest,
         ]
         forces = [np.empty(0) if own is None else own for own in data.forces or ()]
         labels = data.values, base_values(blueprint.base, data.molecules), *forces
