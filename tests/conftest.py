@@ -1,9 +1,11 @@
+import gc
 import subprocess
 import sys
 
 import pytest
 from hypothesis import settings
 
+gc.set_threshold(100_000)  # as the command line does: torch and Prefect make millions of objects
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

@@ -18,7 +18,7 @@ from molscatter.chem.dft import Method
 from molscatter.models.validation.evaluation import Evaluation
 from molscatter.molecules.molecule import Molecule
 from molscatter.output.tables import csv_text
-from molscatter.reports import render
+from molscatter.reports import points, render
 from molscatter.reports.records import DensitySlice
 from molscatter.steps.compare import compare
 from molscatter.steps.report import build_report, report
@@ -268,7 +268,7 @@ def test_an_odd_property_of_a_few_molecules_stays_text(store, visit, tmp_path):
     assert first[5] == "inf"
 
 
-def test_many_large_molecules_stay_under_10_mb(store, visit, tmp_path):
+def test_many_large_molecules_stay_under_10_mb(store, visit, tmp_path, monkeypatch):
     count, random = 110_000, np.random.default_rng(0)
     reference = random.normal(-1000, 100, count)
     predicted, baseline = reference + random.normal(size=(2, count)) * [[1], [20]]
@@ -279,6 +279,10 @@ def test_many_large_molecules_stay_under_10_mb(store, visit, tmp_path):
     density = DensitySlice(molecule="", source="", image=image, spacing=0.05, planes=planes)
     figures = build_report(store, ENERGY).figures
     path = tmp_path / "large.html"
+    # Every molecule is this chain, so its shape and formula are worked out once.
+    shape, formula = points._shape(chain), points.charged_formula(chain)
+    monkeypatch.setattr(points, "_shape", lambda molecule: shape)
+    monkeypatch.setattr(points, "charged_formula", lambda molecule: formula)
     html = render.html(
         figures,
         evaluation=evaluation,
