@@ -82,7 +82,7 @@ def image(data):
         portrait = Image.open(file).convert("L").crop((0, 0, 512, 512)).resize((128, 128))
     original = np.asarray(portrait) / np.float32(255)
     panels = {"original": original}
-    for J in (2, 4):
+    for J in (2, 3, 4):
         scattering = Scattering2D(J=J, shape=original.shape)
         found = synthesize(scattering, scattering(original)).signal
         psnr = -10 * np.log10(np.mean((found - original) ** 2))
