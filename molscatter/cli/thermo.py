@@ -64,9 +64,11 @@ def thermo(
     conditions = Conditions(temperature, pressure)
     equations = [(text, read_reaction(text)) for text in reactions or ()]
     units = Units.declared(energy_unit or (), length_unit, keys or ())
-    records = iter(())
-    if files or smiles or not reactions:
-        records = read_records(files or (), smiles or (), units, add_hydrogens=add_hydrogens)
+    records = (
+        read_records(files or (), smiles or (), units, add_hydrogens=add_hydrogens)
+        if files or smiles or not reactions
+        else ()
+    )
     remarks = Remarks()
     table = Thermo(model_with_forces(model), conditions, remarks)
     reaction_rows = (table.reaction_row(*equation) for equation in equations)

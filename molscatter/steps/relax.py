@@ -19,6 +19,7 @@ from molscatter.molecules.property_name import PropertyName
 from molscatter.molecules.quantity import ATOMIZATION_ENERGY, ENERGY_UNIT, Quantity
 from molscatter.molecules.units import KCAL_PER_EV
 from molscatter.output.files import check_output, replacing
+from molscatter.output.progress import console, progress_bar
 from molscatter.output.seals import BLANK, is_sealed, seal
 
 SUFFIXES = (".extxyz", ".xyz")
@@ -34,10 +35,12 @@ def check_destination(out: Path, *, force: bool) -> None:
 def relax(model: Model, records: Iterable[Record], out: Path, remarks: Remarks) -> int:
     """Writes a frame for each record that can be relaxed, in order, and returns their number."""
     count = 0
-    with replacing(out) as draft:
+    total = None if console.is_terminal else 0  # a log has no use for a bar without an end
+    with replacing(out) as draft, progress_bar("relaxing", total) as advance:
         with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
             results = streamed(records, partial(check_relaxable, model), partial(minima, model))
             for record, minimum in results:
+                advance(1)
                 if isinstance(minimum, MolscatterError):
                     remarks.reject(record, str(minimum))
                     continue

@@ -56,7 +56,7 @@ class SaddleTest:
         motion, load = self._new_part(weights @ self._images)
         residual = np.sqrt(abs(motion @ load))
         is_clear = abs(lowest) > 2 * residual and (probes >= FEWEST_PROBES or lowest < 0)
-        self.is_done = is_clear or probes >= self._most_probes or residual < 1e-8
+        self.is_done = bool(is_clear or probes >= self._most_probes or residual < 1e-8)
         if not self.is_done:
             self._aim(motion, load)
         elif lowest < 0:

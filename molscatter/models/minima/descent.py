@@ -64,7 +64,7 @@ class Descent:
             step -= amounts[-1] * change
         for moved, change, curvature in self._history:
             step += (amounts.pop() - change @ step / curvature) * moved
-        self.fall = -(gradient @ step) / 2
+        self.fall = -float(gradient @ step) / 2
         largest = np.sqrt((self.point.forces**2).sum(axis=1).max())
         self.is_converged = bool(largest < tolerance.force and self.fall < tolerance.fall)
         return step
@@ -77,7 +77,7 @@ class Descent:
         if found < 0.2 * assumed:  # Powell's damping keeps the Hessian positive
             share = 0.8 * assumed / (assumed - found)
             change = share * change + (1 - share) * expected
-        self._history.append((moved, change, moved @ change))
+        self._history.append((moved, change, float(moved @ change)))
 
     def judge(self, trial: Point | MolscatterError, moved: Floats, factor: float) -> None:
         """Goes to the end of a step, `factor` of the one proposed, unless that is higher."""

@@ -55,11 +55,11 @@ def spring_model(molecule: Molecule) -> SpringModel:
     heavy_ends = (numbers[bent[:, ::2]] > 1).sum(axis=1)
 
     gaps = lengths_of(positions, bonds) - _OFFSETS[numbers[bonds]].sum(axis=1)
-    stretches = Springs(bonds, BADGER / gaps.clip(0.5) ** 3)
+    stretches = BADGER / gaps.clip(0.5) ** 3
     contacts = _contacts(molecule, np.concatenate([bonds, corners[:, ::2], chains[:, ::3]]))
     return {
         place: Springs(np.arange(count)[:, None], np.full(count, TETHER)),
-        length: Springs(*map(np.concatenate, zip(stretches, contacts, strict=True))),
+        length: Springs(np.r_[bonds, contacts.atoms], np.r_[stretches, contacts.stiffness]),
         angle: Springs(bent, BEND + BEND_PER_HEAVY_END * heavy_ends),
         kink: Springs(straight, np.full(len(straight), STRAIGHT_BEND)),
         torsion: _torsions(molecule, chains, arms),

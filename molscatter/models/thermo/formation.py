@@ -59,7 +59,7 @@ class Formation:
 
     def spread(self, species: Species) -> float:
         """The model's error, and that of its level of theory, which grows with the heavy atoms."""
-        heavy = max(np.count_nonzero(species.minimum.molecule.numbers > 1), 1)
+        heavy = max(int((species.minimum.molecule.numbers > 1).sum()), 1)
         return math.hypot(species.minimum.answer.half_width / self.typical_width, heavy**0.5 / 2)
 
     def heat(self, species: Species) -> Heat:

@@ -13,6 +13,7 @@ from molscatter.molecules.molecule import Molecule, is_built
 
 MAX_ATOMS = 500  # its vibrations then take minutes, and their cost grows as the square
 NEARLY_FREE = 100.0  # cm⁻¹; an imaginary mode below this is a free rotor's
+STIFFEST = 6000.0  # cm⁻¹; H2 has 4400
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ def _if_as_drawn(start: Molecule, found: Minimum | MolscatterError) -> Minimum |
 def _species(minimum: Minimum, modes: Floats | MolscatterError) -> Species | MolscatterError:
     if isinstance(modes, MolscatterError):
         return modes
+    if modes.max(initial=0) > STIFFEST:
+        return MolscatterError("it vibrates faster than any bond does, so the model is wrong here")
     if not minimum.fault and modes.min(initial=0) < -NEARLY_FREE:
         minimum = replace(minimum, fault="it has an imaginary frequency, so it may be no minimum")
     return Species(minimum, modes)
