@@ -17,11 +17,19 @@ def run(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Run the whole pipeline: molecules, labels, features, a model and its report."""
+    from molscatter.flows.recipe import BUILT_IN
+    from molscatter.steps.journal import recording
+
+    with recording(store, recipe or BUILT_IN):
+        _carry_out(recipe or BUILT_IN, store, device)
+
+
+def _carry_out(recipe: Path, store: Path, device: str | None) -> None:
     from molscatter.flows import server
-    from molscatter.flows.recipe import BUILT_IN, load_recipe
+    from molscatter.flows.recipe import load_recipe
     from molscatter.storage.store import Store
 
-    loaded = load_recipe(recipe or BUILT_IN)
+    loaded = load_recipe(recipe)
     server.connect()  # it starts while the rest is imported
 
     from molscatter.flows.checks import check, check_schedule

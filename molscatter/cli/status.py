@@ -1,23 +1,32 @@
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from molscatter.cli.options import DEFAULT_STORE, JsonOption, StoreOption
 
 LISTED = 10
+RUNS_LISTED = 5
 
 
-def status(store: StoreOption = DEFAULT_STORE, as_json: JsonOption = False) -> None:
-    """Show what the store holds, and where it came from."""
+def status(
+    store: StoreOption = DEFAULT_STORE,
+    show_all: Annotated[
+        bool, typer.Option("--all", help="List every model with its settings, and every run.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Show the current models, the last runs, and where the store's data came from."""
     from molscatter.output.progress import printable
     from molscatter.steps.status import status
     from molscatter.storage.store import Store
 
     summary = status(Store.existing(store))
-    print(json.dumps(summary) if as_json else "\n".join(map(printable, _lines(summary))))
+    print(json.dumps(summary) if as_json else "\n".join(map(printable, _lines(summary, show_all))))
 
 
-def _lines(summary: dict[str, Any]) -> Iterator[str]:
+def _lines(summary: dict[str, Any], show_all: bool) -> Iterator[str]:
     yield "{store}: {molecules} molecules, {labelled} labelled, {failed} failed".format(**summary)
     if summary["changes"]:
         yield "removed molecules: {removed}; changes in `molscatter history`: {changes}".format(
@@ -25,16 +34,30 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
         )
     for loss in summary["lost"]:
         yield f"lost: {loss}"
-    describers = {"sources": _source, "features": _features, "models": _model}
-    for section, describe in describers.items():
-        items = summary[section]
+    models, runs = summary["models"], summary["flow_runs"][::-1]
+    current = [model for model in models if model["current"]]
+    sections = [
+        ("models", models, current, _model_in_full if show_all else _model),
+        ("runs of recipes, the latest first", runs, runs[:RUNS_LISTED], _flow_run),
+        ("sources", summary["sources"], summary["sources"][-LISTED:], _source),
+        ("features", summary["features"], summary["features"][-LISTED:], _features),
+    ]
+    for title, items, few, describe in sections:
+        shown = items if show_all else few
         if items:
-            shown = [item for item in items[:-LISTED] if item.get("current")] + items[-LISTED:]
-            omitted = f" ({len(shown)} of {len(items)}; --json has all)"
-            yield from ("", section + (omitted if len(shown) < len(items) else ""))
-            for item in shown:
-                head, *details = describe(item)
-                yield from (f"  {head}", *(f"    {line}" for line in details))
+            omitted = f" ({len(shown)} of {len(items)}; --all lists the rest)"
+            yield from ("", title + (omitted if len(shown) < len(items) else ""))
+        for item in shown:
+            head, *details = describe(item)
+            yield from (f"  {head}", *(f"    {line}" for line in details))
+
+
+def _flow_run(run: dict[str, Any]) -> Iterator[str]:
+    yield "{started}, {recipe}: {state}".format(**run)
+    if run["error"]:
+        yield f"error: {run['error']}"
+    elif run["result"]:
+        yield run["result"] if run["state"] == "done" else f"last step: {run['result']}"
 
 
 def _source(source: dict[str, Any]) -> Iterator[str]:
@@ -63,6 +86,27 @@ def _features(features: dict[str, Any]) -> Iterator[str]:
 
 def _model(model: dict[str, Any]) -> Iterator[str]:
     yield f"{model['target']}, {model['time']}" + (" (current)" if model["current"] else "")
+    if "damaged" in model:
+        yield f"damaged: {model['damaged']}"
+        return
+    if "model" in model:
+        yield "{model} on {preset}, trained on {n} molecules".format(**model)
+    scores, unit = model.get("scores", {}), model.get("unit", "")
+    errors = [
+        f"{name} {value:.3g} {own_unit}".rstrip()
+        for name, value, own_unit in (
+            ("MAE", scores.get("mae"), unit),
+            ("RMSE", scores.get("rmse"), unit),
+            ("MAE of forces", model.get("force_mae"), "kcal/mol/Å"),
+            ("MAE from SMILES", model.get("smiles_mae"), unit),
+        )
+        if value is not None
+    ]
+    yield f"held-out {', '.join(errors)}" if errors else "its error was not measured"
+
+
+def _model_in_full(model: dict[str, Any]) -> Iterator[str]:
+    yield from _model(model)
     details = {k: v for k, v in model.items() if k not in ("target", "time", "current", "key")}
     yield _pairs({k: v for k, v in details.items() if not isinstance(v, dict | list)})
     yield from (f"{k}: {_pairs(v)}" for k, v in details.items() if isinstance(v, dict) and v)

@@ -174,6 +174,6 @@ def _report(store: Store, targets: list[str]) -> list[str]:
     for number, target in enumerate(dict.fromkeys(targets), 1):
         report = build_report(store, target)
         page = report.save(store, store.path / f"report-{number}.html" if number > 1 else None)
-        tell(f"report: {page}")
+        tell(f"report: {page}", for_status=False)
         summaries.append(report.markdown)
     return summaries

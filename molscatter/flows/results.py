@@ -1,4 +1,4 @@
-"""What a run tells the terminal and Prefect's UI."""
+"""What a run tells the terminal, Prefect's UI and `status`."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
 from molscatter.output.progress import printable
+from molscatter.steps import journal
 from molscatter.steps.runs import RunRecord
 from molscatter.storage.records import Run
 from molscatter.storage.store import Store
@@ -13,7 +14,9 @@ from molscatter.storage.store import Store
 FAILURES_SHOWN = 200
 
 
-def tell(result: str) -> None:
+def tell(result: str, *, for_status: bool = True) -> None:
+    if for_status:
+        journal.note(result)
     print(printable(result), flush=True)
     get_run_logger().info("%s", result)
 

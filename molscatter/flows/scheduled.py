@@ -14,6 +14,7 @@ from molscatter.flows.pipeline import carry_out
 from molscatter.flows.recipe import load_recipe
 from molscatter.output.progress import say
 from molscatter.scattering.devices import computing_on
+from molscatter.steps.journal import recording
 from molscatter.storage.store import Store
 from molscatter.workers import exit_with_parent
 
@@ -24,9 +25,9 @@ def scheduled_run(recipe: str, store: str, device: str | None = None) -> None:
     exit_with_parent()
     _skip_overdue_runs()
     try:
-        loaded = load_recipe(Path(recipe))
-        check(loaded, Store(store))
-        with computing_on(device, n_jobs=-1):
+        with recording(Path(store), Path(recipe)), computing_on(device, n_jobs=-1):
+            loaded = load_recipe(Path(recipe))
+            check(loaded, Store(store))
             carry_out(loaded, Path(store), grow=True)
     except (MolscatterError, OSError) as error:
         say(f"error: {error}")

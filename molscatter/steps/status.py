@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from molscatter.steps.journal import flow_runs
 from molscatter.storage.engine.manifest import read_commit
 from molscatter.storage.records import DamageError, Failure, Run, Source
 from molscatter.storage.store import Store
@@ -30,6 +31,7 @@ def status(store: Store) -> dict[str, Any]:
         "sources": [_source(store, source, failures) for source in store.sources()],
         "features": [asdict(features) for features in store.feature_sets()],
         "models": [_run(run) | {"current": run in current} for run in store.runs()],
+        "flow_runs": [asdict(run) for run in flow_runs(store.path)],
     }
 
 

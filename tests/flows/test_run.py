@@ -9,6 +9,7 @@ from molscatter.errors import MolscatterError
 from molscatter.flows.checks import check
 from molscatter.flows.recipe import Recipe
 from molscatter.steps.add import add
+from molscatter.steps.journal import flow_runs
 from molscatter.storage.engine.manifest import MANIFEST
 from molscatter.storage.store import Store
 from tests.samples import write_dataset
@@ -81,9 +82,13 @@ def test_a_changed_value_fails_the_run_or_replaces_the_old_one(user, api):
     assert refused.returncode == 1
     assert re.search("error: .*gap of .*replace = true", refused.stderr)
     assert not store.runs()
+    (failed,) = flow_runs(store.path)
+    assert (failed.state, f"error: {failed.error}") == ("failed", refused.stderr.splitlines()[-1])
 
     result = user.run(recipe + "replace = true", api.environment)
     assert f"labelled {len(store)} molecules with gfn2-xtb" in result.stdout, result.stderr
+    assert [run.state for run in flow_runs(store.path)] == ["failed", "done"]
+    assert flow_runs(store.path)[1].result in result.stdout.splitlines()[-2:-1]
     assert 7 in store.values("gap@data")[1]
     assert list(store.current_runs()) == ["atomization_energy@data"]
     assert not store.feature_sets()  # this preset's default model reads none

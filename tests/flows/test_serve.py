@@ -2,6 +2,7 @@ import re
 
 import httpx
 
+from molscatter.steps.journal import flow_runs
 from molscatter.storage.store import Store
 
 
@@ -35,4 +36,5 @@ def test_scheduled_runs_take_turns_grow_the_dataset_and_die_with_serve(user, tin
     serve.kill()
     user.wait_for(lambda: not user.processes())
     assert len(store.runs()) == 2
+    assert [run.state for run in flow_runs(store.path)] == ["done", "done", "interrupted"]
     assert not (user.home / ".prefect").exists()

@@ -126,7 +126,7 @@ def test_status(filled, cli):
     assert (summary["molecules"], summary["labelled"], summary["failed"]) == (6, 4, 1)
     assert summary["sources"][1]["settings"]["xc"] == "pbe0"
     text = cli("status").stdout
-    assert all(fact in text for fact in ("xc=pbe0", "pyscf=2.15.0", "scales=3", "mae=0.5"))
+    assert all(fact in text for fact in ("xc=pbe0", "pyscf=2.15.0", "scales=3", "MAE 0.5"))
 
 
 @pytest.mark.parametrize("command", ["status", "export out.csv"])
