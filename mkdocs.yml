@@ -42,7 +42,7 @@ nav:
   - organic.md
   - Get data: [input.md, generation.md, labelling.md, store.md]
   - Train and predict: [models.md, python.md, potential.md, relaxing.md, delta.md, uncertainty.md, report.md, densities.md]
-  - Automate: [recipes.md, scheduling.md]
+  - Automate: [recipes.md, active.md, scheduling.md]
   - Beyond chemistry: [signals.md, operators.md]
   - How it works: [method.md, regressors.md, science.md]
   - Reference: [cli.md, api.md, limits.md, benchmarks.md, changelog.md]

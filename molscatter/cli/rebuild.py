@@ -37,25 +37,18 @@ def rebuild(
 
 
 def _wanted_by(path: Path, store: "Store") -> list["WantedModel"]:
+    from molscatter.flows.learning import split_of
     from molscatter.flows.recipe import load_recipe
-    from molscatter.steps.active import split
     from molscatter.steps.rebuild import WantedModel
-    from molscatter.steps.runs import TrainingRequest
     from molscatter.steps.train import check_training
 
     recipe = load_recipe(path)
     wanted = []
     for entry in recipe.train:
-        request = TrainingRequest(
-            target=recipe.target(store, entry),
-            preset=entry.preset,
-            model=entry.model,
-            folds=entry.folds,
-            delta=entry.base(store),
-        )
+        request = entry.request(store, recipe.target(store, entry))
         check_training(request, out=entry.out)
         if recipe.active:  # only a candidate, which the next run tests
-            training_ids, _ = split(store, request.target)
+            training_ids, _ = split_of(store, recipe).parts(store, store.values(request.target)[0])
             wanted.append(WantedModel(request, ids=training_ids, promote=False))
         else:
             wanted.append(WantedModel(request, out=entry.out))

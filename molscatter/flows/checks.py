@@ -68,6 +68,7 @@ def _check_models(recipe: Recipe, store: Store) -> None:
     sources |= {source.name for source in store.sources()}
     if "label" in recipe.model_fields_set:
         sources.add(str(recipe.method))
+    written = set()
     for entry in recipe.train:
         has_operator |= is_density(entry.target)
         if entry.preset == "learned" and not has_operator:
@@ -83,3 +84,6 @@ def _check_models(recipe: Recipe, store: Store) -> None:
             target=entry.target, preset=entry.preset, model=entry.model, delta=entry.delta
         )
         check_training(request, out=entry.out)
+        if entry.start and entry.start not in written and not entry.start.is_file():
+            raise MolscatterError(f"[train] start: there is no model {entry.start}")
+        written.add(entry.out)

@@ -3,20 +3,21 @@
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import ArrayLike
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 
-from molscatter.chem.generation.space import Space
 from molscatter.errors import MolscatterError
 from molscatter.features.presets import find_preset
 from molscatter.flows.labelling import label_molecules
+from molscatter.flows.learning import learner
 from molscatter.flows.locks import held
 from molscatter.flows.recipe import Active, Add, Generate, Recipe, Train
 from molscatter.flows.results import publish, tell
 from molscatter.models.registry import MODELS
 from molscatter.output.progress import say
-from molscatter.steps import active
+from molscatter.steps.active.rehearsal import StandIn
 from molscatter.steps.add import add
 from molscatter.steps.featurize import featurize
 from molscatter.steps.generate import count_generated, generate, generated_ids
@@ -43,8 +44,8 @@ def carry_out(recipe: Recipe, path: Path, grow: bool = False) -> None:
         if recipe.generate:
             _generate(store, recipe, recipe.generate, grow=grow and not recipe.active)
         _label(store, recipe, _ids_to_label(store, recipe))
-        if recipe.active and recipe.generate:
-            runs = [_learn(store, recipe, recipe.active, recipe.generate.space)]
+        if recipe.active:
+            runs = [_learn(store, recipe, recipe.active)]
         else:
             runs = [_train(store, recipe, entry) for entry in recipe.train]
         publish(store, runs, _report(store, [run.target for run in runs]))
@@ -88,6 +89,8 @@ def _ids_to_label(store: Store, recipe: Recipe) -> ArrayLike | None:
     """None stands for all."""
     if recipe.labels_everything:
         return None
+    if recipe.candidates == "store":  # they may lack forces, or a base value
+        return store.labelled(recipe.method)
     if recipe.generate:
         return generated_ids(store)
     # Only a Δ base is computed, and only where there is a value to correct it to.
@@ -98,6 +101,8 @@ def _ids_to_label(store: Store, recipe: Recipe) -> ArrayLike | None:
 def _label(
     store: Store, recipe: Recipe, ids: ArrayLike | None, deadline: float | None = None
 ) -> None:
+    if recipe.active and ids is not None and not np.size(ids):
+        return
     for needed in recipe.needed:
         done = label_molecules(store, needed, recipe.label, ids=ids, deadline=deadline)
         for headline in headlines(store, done.failures[:FAILURES_NAMED]):
@@ -111,20 +116,8 @@ def _featurize(store: Store, preset: str) -> None:
 
 
 @task(name="train", cache_policy=NO_CACHE)
-def _fit(store: Store, target: str, entry: Train, ids: ArrayLike | None = None) -> Run:
-    """A model of part of the data is a candidate: it is neither made current nor saved."""
-    is_final = ids is None
-    result = train(
-        store=store,
-        target=target,
-        preset=entry.preset,
-        model=entry.model,
-        folds=entry.folds,
-        delta=entry.base(store),
-        ids=ids,
-        out=entry.out if is_final else None,
-        promote=is_final,
-    )
+def _fit(store: Store, target: str, entry: Train) -> Run:
+    result = train(store, **vars(entry.request(store, target)), out=entry.out)
     tell(str(result.record))
     return result.stored()
 
@@ -143,28 +136,17 @@ def _reads_stored_features(preset: str, model: str | None) -> bool:
 
 
 @task(name="active-learning", cache_policy=NO_CACHE)
-def _learn(store: Store, recipe: Recipe, budget: Active, space: Space) -> Run:
-    """One round. Returns the current model's run."""
+def _learn(store: Store, recipe: Recipe, table: Active) -> Run:
+    """Returns the current model's run."""
     (entry,) = recipe.train
-    target = recipe.target(store, entry)
-
-    def retrain() -> tuple[Run, active.Verdict]:
-        run = _fit(store, target, entry, active.split(store, target)[0])
-        return run, active.promote(store, run)
-
-    # The latest model chooses even if it is not current: it knows what has been labelled since.
-    latest, _ = retrain()
-    pool = active.propose(store, latest, space, budget.pool)
-    chosen = active.acquire(
-        store, pool[: budget.count], partial(_label, store, recipe), budget.seconds
-    )
-    used_up = ", all that is left of the space" if len(pool) < budget.pool else ""
-    tell(f"chose {chosen} molecules from a pool of {len(pool)}{used_up}")
-    _, verdict = retrain()
-    tell(str(verdict))
+    rounds = learner(store, recipe, table, label=partial(_label, store, recipe), tell=tell)
+    rounds.start()
+    request = entry.request(store, recipe.target(store, entry))
+    stand_in = StandIn.suiting(recipe.method, request) if table.rehearse else None
+    verdict = rounds.learn(request, stand_in)
     if entry.out:
-        export_model(verdict.current, entry.out)
-    return verdict.current
+        export_model(verdict.run, entry.out)
+    return verdict.run
 
 
 @task(name="report", cache_policy=NO_CACHE)

@@ -3,7 +3,7 @@
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
 import numpy as np
@@ -32,6 +32,9 @@ from molscatter.molecules.quantity import ATOMIZATION_ENERGY
 from molscatter.steps.label import unlabelled
 from molscatter.storage.store import Store
 from molscatter.workers import DEFAULT_TIMEOUT
+
+if TYPE_CHECKING:
+    from molscatter.steps.runs import TrainingRequest
 
 BUILT_IN = Path(__file__).with_name("demo.toml")
 WHAT_TO_COMPUTE = {"method", "xc", "basis", "forces", "density"}
@@ -119,6 +122,14 @@ class Train(Table):
     folds: int | str | None = None
     out: RecipePath | None = None
     delta: str | None = None
+    from_scratch: bool = False
+    start: RecipePath | None = None
+
+    @model_validator(mode="after")
+    def _has_one_start(self) -> Self:
+        if self.start and self.from_scratch:
+            raise MolscatterError("give either start or from_scratch")
+        return self
 
     @property
     def base_method(self) -> LabelMethod | None:
@@ -136,19 +147,45 @@ class Train(Table):
         """`delta`, as the store spells it."""
         return store.label_name(self.base_method, self.column) if self.base_method else self.delta
 
+    def request(self, store: Store, target: str) -> "TrainingRequest":
+        from molscatter.steps.runs import TrainingRequest  # it imports torch
+
+        return TrainingRequest(
+            target=target,
+            preset=self.preset,
+            model=self.model,
+            folds=self.folds,
+            delta=self.base(store),
+            from_scratch=self.from_scratch,
+            start=str(self.start) if self.start else None,
+        )
+
 
 class Active(Table):
-    pool: PositiveInt = 1000
+    candidates: Literal["generated", "store"] | None = None
+    pool: PositiveInt = 2000
+    batch: PositiveInt | None = None
     count: PositiveInt | None = None
     seconds: PositiveFloat | None = None
+    mae: PositiveFloat | None = None
+    force_mae: PositiveFloat | None = None
+    rehearse: bool = True
 
     @model_validator(mode="after")
     def _has_a_budget(self) -> Self:
         if not self.count and not self.seconds:
             raise MolscatterError("give a budget for each run: count, seconds or both")
-        if (self.count or 0) > self.pool:
-            raise MolscatterError(f"count {self.count} is more than the pool of {self.pool}")
+        if (self.batch or 0) > self.pool:
+            raise MolscatterError(f"batch {self.batch} is more than the pool of {self.pool}")
         return self
+
+
+class Dynamics(Table):
+    temperature: PositiveFloat = 300
+    """K."""
+    picoseconds: Annotated[float, Field(gt=0, le=1e4)] = 100
+    timestep: Annotated[float, Field(ge=0.01, le=2)] = 1
+    """Femtoseconds."""
 
 
 class Schedule(Table):
@@ -200,20 +237,44 @@ class Recipe(Table):
     label: Label = Label()
     train: Annotated[list[Train], OneOrMore] = [Train()]
     active: Active | None = None
+    dynamics: Dynamics | None = None
     schedule: Schedule | None = None
 
     @model_validator(mode="after")
     def _can_learn(self) -> Self:
-        if self.active and not self.generate:
-            raise MolscatterError("[active] needs [generate], which says what to draw pools from")
-        if self.active and self.generate and self.generate.relax:
+        if not self.active:
+            if self.dynamics:
+                raise MolscatterError("[dynamics] needs [active], with a budget of labels")
+            return self
+        if self.dynamics and self.active.candidates:
+            raise MolscatterError("with [dynamics], the candidates are its frames; remove that key")
+        if self.candidates == "generated" and not self.generate:
+            raise MolscatterError("[active] needs [generate] for generated candidates")
+        if self.candidates == "generated" and self.generate and self.generate.relax:
             raise MolscatterError("[active] ranks force-field geometries, so it excludes relax")
-        is_computed = len(self.train) == 1 and self.train[0].target in self.method.quantities
-        if self.active and not is_computed:
+        if len(self.train) != 1 or self.train[0].target not in self.method.quantities:
             raise MolscatterError(f"[active] needs one [train], of a target from {self.method}")
-        if self.active and (self.train[0].delta or self.train[0].preset in ("scf", "learned")):
-            raise MolscatterError("[active] ranks molecules by geometry: no delta, scf or learned")
+        (entry,) = self.train
+        if entry.preset in ("scf", "learned"):
+            raise MolscatterError("[active] ranks molecules by geometry: no scf or learned")
+        if entry.delta and not (entry.base_method and entry.base_method.in_process):
+            raise MolscatterError("[active] takes only a quick method as delta, such as gfn2-xtb")
+        if self.steers_by_forces and not self.method.quantities[entry.target].is_energy:
+            raise MolscatterError(f"[dynamics] and force_mae need an energy, not {entry.target}")
         return self
+
+    @property
+    def candidates(self) -> str | None:
+        """Where active learning finds them: `generated`, `store` or `dynamics`."""
+        if not self.active:
+            return None
+        if self.dynamics:
+            return "dynamics"
+        return self.active.candidates or ("generated" if self.generate else "store")
+
+    @property
+    def steers_by_forces(self) -> bool:
+        return bool(self.dynamics or (self.active and self.active.force_mae))
 
     @property
     def method(self) -> LabelMethod:
@@ -225,12 +286,14 @@ class Recipe(Table):
 
         An empty [label] is a request, since it can mean nothing else.
         """
+        if self.candidates in ("store", "dynamics"):
+            return self.candidates == "dynamics"
         keys = self.label.model_fields_set
         return "label" in self.model_fields_set and (not keys or bool(keys & WHAT_TO_COMPUTE))
 
     @property
     def runs_its_method(self) -> bool:
-        return self.labels_everything or self.generate is not None
+        return self.labels_everything or bool(self.generate or self.active)
 
     def for_store(self, store: Store) -> Self:
         """Any [label] is a request where nothing else could give the models their targets."""
@@ -259,7 +322,8 @@ class Recipe(Table):
         return [
             Needed(
                 method,
-                forces=self.label.forces and key == self.method.key,
+                forces=(self.label.forces or self.steers_by_forces)
+                and (key == self.method.key or bool(self.active)),
                 density=key in with_density,
             )
             for key, method in methods.items()
@@ -281,7 +345,8 @@ class Recipe(Table):
 
 
 TABLES: dict[str, type[Table]] = {
-    table.__name__.lower(): table for table in (Add, Generate, Label, Train, Active, Schedule)
+    table.__name__.lower(): table
+    for table in (Add, Generate, Label, Train, Active, Dynamics, Schedule)
 }
 
 

@@ -26,7 +26,14 @@ class RunSummary:
     mae: float | None
     baseline_mae: float | None
     smiles_mae: float | None
+    force_mae: float | None
+    """Of the force components, per Å."""
+    started_from: str | None
+    """A potential, such as `organic`."""
+    scratch_mae: float | None
+    """The error without that potential."""
     suspects: int
+    folds: int
     split: str
     """The test sets, in words."""
     versions: dict[str, str]

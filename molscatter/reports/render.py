@@ -82,6 +82,8 @@ def _words(figures: Figures) -> dict[str, str]:
     """Phrases that the page, its plots and the summary share."""
     run = figures["run"]
     baseline = "composition and base" if run["delta"] else "composition alone"
+    if run["started_from"] and run["force_mae"] is None:  # it corrects that potential
+        baseline = f"composition and {run['started_from']}"
     unit: str = figures["unit"]
     changes = [f"{count:,} {kind}" for kind, count in figures["label_changes"].items() if count]
     return {

@@ -125,14 +125,13 @@ def new_families(
     advance: Callable[[int], None],
     method: LabelMethod | None = None,
     workers: int | None = None,
-    admits: Callable[[int], bool] = lambda key: True,
 ) -> Iterator[list[Family]]:
     """In batches, the first `count` graphs of `space` that the store lacks. Stores nothing."""
     known = set(store.including_removed().column("graph").tolist())
 
     def unseen() -> Iterator[tuple[str, int]]:
         for smiles, key in space.graphs():
-            if key not in known and admits(key):
+            if key not in known:
                 known.add(key)
                 yield smiles, key
 

@@ -173,7 +173,11 @@ def _summary(run: Run, *, number: int, current: Run | None) -> RunSummary:
         mae=record.scores.mae if record.scores else None,
         baseline_mae=record.scores.baseline_mae if record.scores else None,
         smiles_mae=record.smiles_mae,
+        force_mae=record.force_mae,
+        started_from=record.started_from and Path(record.started_from).name,
+        scratch_mae=record.scratch_mae,
         suspects=len(record.suspects),
+        folds=record.folds,
         split=_split(record),
         versions=record.versions,
     )
@@ -207,7 +211,7 @@ def _untested(store: Store, run: Run, *, tested: Ids) -> list[Untested]:
     groups = {
         reason: np.setdiff1d(ids, np.union1d(tested, suspects)),
         "with a suspect label": suspects,
-        "outside this run": np.setdiff1d(labelled, ids),
+        "outside this run": np.setdiff1d(labelled, np.union1d(ids, tested)),
     }
     return [
         Untested(n=len(group), reason=reason, names=_examples(store, group))

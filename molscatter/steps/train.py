@@ -80,7 +80,7 @@ def train(
             export_model(run, out)
     else:
         result = keep(store, training.run(), out)
-    _name_suspects(result)
+    name_suspects(result)
     is_latest = list(store.current_runs().values())[-1:] == [result.run]
     if promote and result.run and not is_latest:
         try:
@@ -105,7 +105,7 @@ def check_training(
         check_model_path(out, force=force)
 
 
-def _name_suspects(result: TrainingResult) -> None:
+def name_suspects(result: TrainingResult) -> None:
     suspects = result.record.suspects
     for suspect in suspects[:SUSPECTS_NAMED]:
         say(

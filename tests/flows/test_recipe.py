@@ -44,6 +44,13 @@ def test_a_table_that_only_says_how_to_run_starts_no_dft_on_molecules_with_value
     assert not recipe.for_store(store).needed
 
 
+def test_a_library_is_labelled_only_where_it_is_chosen_and_starting_frames_always(tmp_path):
+    text = "[add]\nfiles = 'a.xyz'\n[label]\nxc = 'pbe'\n[active]\ncount = 3\n"
+    library, frames = load(tmp_path, text), load(tmp_path, text + "[dynamics]")
+    assert (library.candidates, library.labels_everything) == ("store", False)
+    assert (frames.labels_everything, frames.needed[0].forces) == (True, True)
+
+
 def test_densities_are_computed_only_for_models_that_read_them(tmp_path):
     def densities(keys):
         recipe = load(tmp_path, f"[generate]\n[train]\ndelta = 'pbe/sto-3g'\n{keys}")
@@ -67,7 +74,13 @@ def test_densities_are_computed_only_for_models_that_read_them(tmp_path):
         ("generate = 3", "should be a table"),
         ("[add]\nfiles = [1]", "files: 1 should be a path"),
         ("[label]\ntimeout = nan", "finite"),
-        ("[active]\ncount = 3", r"needs \[generate\]"),
+        ("[active]\ncount = 3\ncandidates = 'generated'", r"needs \[generate\]"),
+        ("[active]\ncount = 3\ncandidates = 'mine'", "'generated' or 'store'"),
+        ("[active]\nmae = 1", "budget"),
+        ("[active]\ncount = 3\n[train]\ndelta = 'hf/sto-3g'", "only a quick method"),
+        ("[dynamics]", r"needs \[active\]"),
+        ("[active]\ncount = 3\n[dynamics]\n[train]\ntarget = 'gap'", "need an energy"),
+        ("[train]\nstart = 'a.model'\nfrom_scratch = true", "either start or from_scratch"),
         ("[generate]\n[active]", "budget"),
         ("[schedule]", "either cron or interval"),
         ("[label]\nmethod = 'xtb'", "unknown label method 'xtb'"),
@@ -102,7 +115,7 @@ def test_the_recipes_that_we_ship_are_valid(tmp_path):
     assert load_recipe(ROOT / "docker/recipe.toml").schedule
     pages = [
         (ROOT / "docs" / page).read_text()
-        for page in ("recipes.md", "scheduling.md", "densities.md")
+        for page in ("recipes.md", "scheduling.md", "active.md", "densities.md")
     ]
     examples = re.findall(r"```toml\n(.*?)```", "".join(pages), re.DOTALL)
     assert len([load(tmp_path, example) for example in examples]) >= 3

@@ -1,5 +1,6 @@
 import re
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +9,7 @@ from molscatter.chem.dft import Method
 from molscatter.errors import MolscatterError
 from molscatter.flows.checks import check
 from molscatter.flows.recipe import Recipe
+from molscatter.steps.active.split import Split
 from molscatter.steps.add import add
 from molscatter.steps.journal import flow_runs
 from molscatter.storage.engine.manifest import MANIFEST
@@ -50,6 +52,7 @@ def test_an_error_inside_the_flow_is_one_line_and_makes_no_store(user, api):
         ({"generate": {}, "train": {"preset": "learned"}}, "an earlier"),
         ({"generate": {}, "train": {"delta": "gap@hf/sto-3g"}}, "nor the recipe has hf/sto-3g"),
         ({"generate": {}, "label": {"method": "gfn2-xtb", "density": True}}, "no electron density"),
+        ({"generate": {}, "train": {"start": Path("lost.model")}}, "no model lost.model"),
         ({"train": {}}, "no molecules"),
     ],
 )
@@ -105,12 +108,14 @@ def test_a_server_that_is_down_is_named(user):
 
 
 def test_active_learning_spends_its_budget_outside_the_test_set(user, api, tiny):
-    result = user.run(tiny + "[active]\npool = 10\ncount = 3", api.environment)
+    recipe = tiny.replace("[train]", "[train]\nfrom_scratch = true")
+    result = user.run(recipe + "[active]\npool = 10\ncount = 3", api.environment)
     assert "chose 3 molecules from a pool of 10" in result.stdout, result.stderr
     store = Store(user.folder / "store")
     assert len(store.labelled(Method("svwn", "sto-3g"))) == len(store) == 19
     before, after = (set(run.arrays["ids"]) for run in store.runs())
-    assert after - before == set(store.ids()[16:])
+    chosen, _ = Split().parts(store, store.ids()[16:])
+    assert after - before == set(chosen)
     assert len(after) < 19
     (current,) = store.current_runs().values()
     assert (user.folder / "energy.model").read_bytes() == current.model_path.read_bytes()

@@ -18,6 +18,7 @@ from molscatter.steps import train_property
 from molscatter.steps.compare import compare
 from molscatter.steps.label_changes import label_changes
 from molscatter.steps.report import build_report, report
+from molscatter.steps.runs import RunRecord
 from molscatter.steps.train import train
 from molscatter.storage.store import Store
 from tests.reports.samples import ENERGY, QUANTITIES, molecules
@@ -146,6 +147,15 @@ def test_every_form_has_the_error_from_smiles_and_the_suspect_labels(tmp_path):
     assert str(wrong.id) in page and rf"\<i\>\|{wrong.name[4:]} | {wrong.id} | 0" in summary
     assert figures["held_out"]["n"] + sum(group["n"] for group in figures["untested"]) == len(given)
     assert "Not tested: 1 molecule with a suspect label" in summary
+
+
+def test_every_form_has_the_gain_from_the_shipped_model(store, monkeypatch):
+    read, gain = RunRecord.of, {"started_from": "organic", "scratch_mae": 123.0}
+    monkeypatch.setattr(RunRecord, "of", lambda run: replace(read(run), **gain))
+    built = build_report(store)
+    assert gain.items() <= built.figures["run"].items()
+    assert "MAE without organic</span><b>123" in built.html
+    assert "error without organic | 123" in built.markdown
 
 
 def test_a_run_without_a_test_says_so(store, tmp_path):

@@ -43,7 +43,7 @@ def test_each_way_for_a_run_to_end_is_shown(store, capsys):
         journal.note("trained")
         assert states(store) == ["running"]
     for error in (MolscatterError("no SCF\x1b[2J"), KeyError("bug"), KeyboardInterrupt()):
-        with pytest.raises(type(error)), journal.recording(store.path, RECIPE):  # noqa: PT012
+        with pytest.raises(type(error)), journal.recording(store.path, RECIPE):
             journal.note("labelled 3")
             raise error
     assert states(store) == ["done", "failed", "failed", "interrupted"]
