@@ -1,8 +1,7 @@
 """A model's own dynamics, which stop where it grows unsure."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from math import ceil, exp, sqrt
 
 import numpy as np
@@ -15,12 +14,12 @@ from molscatter.molecules.bonds import covalent_bonds
 from molscatter.molecules.geometry import lengths_of
 from molscatter.molecules.molecule import AS_GIVEN, Molecule
 from molscatter.molecules.units import KCAL_PER_EV
+from molscatter.output.progress import progress_bar
 
 FRAME_FS = 10  # between the frames that are checked and kept: a C–H bond's period
 FRICTION = 5e-3  # per fs
 BROKEN = 0.5  # Å from a bond's first length, as in Fu et al. 2023
 UNSURE = 2.0  # a novelty. One ordinary frame in a hundred passes 1, so that would end every run
-CHECKED_AT_ONCE = 10  # frames
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,12 +29,18 @@ class Conditions:
     temperature: float
     timestep: float
 
+    @property
+    def steps(self) -> int:
+        """From one frame to the next."""
+        return ceil(FRAME_FS / self.timestep)
 
-@dataclass(frozen=True)
+
+@dataclass
 class Trajectory:
     """Frames `FRAME_FS` apart, none with a broken bond. If it ended early, `stop` says why."""
 
-    frames: list[Molecule]
+    start: Molecule
+    frames: list[Molecule] = field(default_factory=list)
     stop: str = ""
 
     @property
@@ -45,57 +50,70 @@ class Trajectory:
 
 def simulate(
     model: Model,
-    start: Molecule,
+    starts: Sequence[Molecule],
     conditions: Conditions,
     *,
     picoseconds: float,
     random: np.random.Generator,
-    advance: Callable[[int], None] = lambda frames: None,
-) -> Trajectory:
-    """From `start`, with thermal velocities, by a model that `has_forces` and covers it."""
-    start = replace(start, geometry=AS_GIVEN, name="")
-    bonds = covalent_bonds(start)
-    lengths = lengths_of(start.positions, bonds)
-    moving = islice(_langevin(model, start, conditions, random), frames_in(picoseconds))
-    frames: list[Molecule] = []
-    while True:
-        block, stop = [], ""
-        for positions in islice(moving, CHECKED_AT_ONCE):
-            if not np.all(np.abs(lengths_of(positions, bonds) - lengths) < BROKEN):
-                stop = "a bond broke"
+    patience: int,
+) -> list[Trajectory]:
+    """One from each start, with thermal velocities. They go in step, which is far quicker.
+
+    Args:
+        model: It `has_forces`, and covers the starts.
+        starts: Their geometries.
+        conditions: The temperature and the time step.
+        picoseconds: The length of each.
+        random: For the velocities and the thermostat.
+        patience: All end once so many have stopped.
+    """
+    walkers = moving = [_Walker(start, conditions, random) for start in starts]
+    frames = ceil(round(picoseconds * 1000 / FRAME_FS, 6))
+    title = f"{len(starts)} × {picoseconds:g} ps at {conditions.temperature:g} K"
+    with progress_bar(title, frames) as advance:
+        for _ in range(frames):
+            for _ in range(conditions.steps):
+                _, forces = model.surface([walker.molecule for walker in moving])
+                for walker, own in zip(moving, forces, strict=True):
+                    walker.step(own)
+            moving = [walker for walker in moving if not walker.run.stop]
+            novelty = model.uncertainty.assess([walker.molecule for walker in moving]).novelty
+            for walker, own in zip(moving, novelty.tolist(), strict=True):
+                walker.run.frames.append(walker.molecule)
+                walker.run.stop = "" if own <= UNSURE else "the model grew unsure"
+            moving = [walker for walker in moving if not walker.run.stop]
+            advance(1)
+            if not moving or len(walkers) - len(moving) >= patience:
                 break
-            block.append(replace(start, positions=positions))
-        unsure = np.flatnonzero(~(model.uncertainty.assess(block).novelty <= UNSURE))
-        if len(unsure):
-            block, stop = block[: unsure[0] + 1], "the model grew unsure"
-        frames += block
-        advance(len(block))
-        if stop or len(block) < CHECKED_AT_ONCE:
-            return Trajectory(frames, stop)
+    return [walker.run for walker in walkers]
 
 
-def frames_in(picoseconds: float) -> int:
-    return ceil(round(picoseconds * 1000 / FRAME_FS, 6))
+class _Walker:
+    """One molecule under the BAOAB scheme of Leimkuhler and Matthews, in ASE's units."""
 
+    def __init__(self, start: Molecule, conditions: Conditions, random: np.random.Generator):
+        self.run, self.random = Trajectory(start), random
+        self.molecule = replace(start, geometry=AS_GIVEN, name="")
+        self.bonds = covalent_bonds(start)
+        self.lengths = lengths_of(start.positions, self.bonds)
+        self.time = FRAME_FS / conditions.steps * units.fs
+        self.kept = exp(-FRICTION * FRAME_FS / conditions.steps)
+        self.masses = atomic_masses[start.numbers][:, None]
+        self.thermal = np.sqrt(units.kB * conditions.temperature / self.masses)
+        self.velocities = self._drawn()
 
-def _langevin(
-    model: Model, start: Molecule, conditions: Conditions, random: np.random.Generator
-) -> Iterator[Floats]:
-    """Each frame's positions, by the BAOAB scheme of Leimkuhler and Matthews, in ASE's units."""
-    steps = ceil(FRAME_FS / conditions.timestep)
-    step, kept = FRAME_FS / steps * units.fs, exp(-FRICTION * FRAME_FS / steps)
-    masses = atomic_masses[start.numbers][:, None]
-    thermal = np.sqrt(units.kB * conditions.temperature / masses)
-    positions = start.positions
-    velocities = thermal * random.normal(size=positions.shape)
-    while True:
-        for _ in range(steps):
-            forces = model.surface([replace(start, positions=positions)])[1][0] / KCAL_PER_EV
-            if not np.isfinite(forces).all():
-                yield np.full_like(positions, np.nan)
-                return
-            velocities = velocities + step * forces / masses
-            kicks = sqrt(1 - kept**2) * thermal * random.normal(size=positions.shape)
-            before, velocities = velocities, kept * velocities + kicks
-            positions = positions + step * (before + velocities) / 2
-        yield positions
+    def step(self, forces: Floats) -> None:
+        """It stays where it is rather than break a bond, so the model never meets a wreck."""
+        if self.run.stop:
+            return
+        pushed = self.velocities + self.time * forces / KCAL_PER_EV / self.masses
+        self.velocities = self.kept * pushed + sqrt(1 - self.kept**2) * self._drawn()
+        positions = self.molecule.positions + self.time * (pushed + self.velocities) / 2
+        is_finite = np.isfinite(positions).all()
+        if is_finite and np.all(np.abs(lengths_of(positions, self.bonds) - self.lengths) < BROKEN):
+            self.molecule = replace(self.molecule, positions=positions)
+        else:
+            self.run.stop = "a bond broke"
+
+    def _drawn(self) -> Floats:
+        return self.thermal * self.random.normal(size=self.molecule.positions.shape)

@@ -1,21 +1,21 @@
 """Frames of the model's own dynamics, as candidates and as a goal."""
 
 from dataclasses import dataclass, field, replace
-from itertools import cycle, islice
+from itertools import batched, cycle, islice
+from math import ceil
 
 import numpy as np
 
 from molscatter.errors import MolscatterError
-from molscatter.models.dynamics import FRAME_FS, Conditions, Trajectory, frames_in, simulate
+from molscatter.models.dynamics import FRAME_FS, Conditions, Trajectory, simulate
 from molscatter.models.model import Model
 from molscatter.molecules.molecule import AS_GIVEN, Molecule
-from molscatter.output.progress import progress_bar
 from molscatter.steps.active.pools import Drawn, Pool
 from molscatter.steps.generate import Family, generated_ids
 from molscatter.storage.store import Store
 
 PREFIX = "dynamics-"
-FEWEST_TRAJECTORIES, MOST_TRAJECTORIES = 8, 64  # for one pool
+WALKERS = 20  # trajectories that go in step
 SHAKE = 0.04  # Å, of each coordinate in the frames that come before any model
 LAST_FRAMES = 2  # of a trajectory that stopped; one alone may belong to the test set
 
@@ -28,27 +28,23 @@ class DynamicsPool(Pool):
 
     conditions: Conditions
     picoseconds: float
-    _failed: list[tuple[int, Trajectory]] = field(default_factory=list, init=False)
-    """What `try_out` found, by graph, for the next pool."""
+    _tried: list[tuple[int, Trajectory]] = field(default_factory=list, init=False)
+    """What a failed `try_out` found, by graph. It is the next pool."""
 
     def try_out(self, store: Store, model: Model) -> tuple[bool, str]:
         random = np.random.default_rng([0, len(store)])
         starts = _starts(store, random, model)
+        # Many short trajectories find a weakness as surely as a long one, in a part of the time.
+        copies = WALKERS // len(starts)
+        trials = [(starts * copies, self.picoseconds / copies)] if copies > 1 else []
+        trials += [(list(part), self.picoseconds) for part in batched(starts, WALKERS)]
         at = f"dynamics at {self.conditions.temperature:g} K"
-        with progress_bar(at, len(starts) * frames_in(self.picoseconds)) as advance:
-            for graph, (start, *_) in starts:
-                run = simulate(
-                    model,
-                    start,
-                    self.conditions,
-                    picoseconds=self.picoseconds,
-                    random=random,
-                    advance=advance,
-                )
-                if run.stop:
-                    self._failed = [(graph, run)]
-                    where = f"after {run.picoseconds:g} ps of {start.title}"
-                    return False, f"{at} stopped {where}, as {run.stop}"
+        for some, picoseconds in trials:
+            runs = self._simulate(model, some, picoseconds, random)
+            if stopped := [run for _, run in runs if run.stop]:
+                self._tried, first = runs, min(stopped, key=lambda run: run.picoseconds)
+                where = f"after {first.picoseconds:g} ps of {first.start.title}"
+                return False, f"{at} stopped {where}, as {first.stop}"
         each = f", for each of {len(starts)} molecules" if len(starts) > 1 else ""
         return True, f"{at} were stable for {self.picoseconds:g} ps{each}"
 
@@ -59,23 +55,12 @@ class DynamicsPool(Pool):
             turns = islice(cycle(starts), size)
             return Drawn([(graph, [_shaken(frames[0], random)]) for graph, frames in turns])
 
-        runs, self._failed = self._failed, []
-        count = int(np.clip(len(starts), FEWEST_TRAJECTORIES, MOST_TRAJECTORIES))
-        picoseconds, made = min(size / count * FRAME_FS / 1000, self.picoseconds), 0
-        with progress_bar("exploring", size) as advance:
-            for graph, frames in islice(cycle(starts), MOST_TRAJECTORIES):
-                start = frames[random.integers(len(frames))]
-                run = simulate(
-                    model,
-                    start,
-                    self.conditions,
-                    picoseconds=picoseconds,
-                    random=random,
-                    advance=advance,
-                )
-                runs.append((graph, run))
-                if (made := made + len(run.frames)) >= size:
-                    break
+        runs, self._tried = self._tried, []
+        lacking = size - sum(len(run.frames) for _, run in runs)
+        if lacking > 0:
+            some = list(islice(cycle(starts), max(WALKERS, min(len(starts), size // WALKERS))))
+            picoseconds = min(ceil(lacking / len(some)) * FRAME_FS / 1000, self.picoseconds)
+            runs += self._simulate(model, some, picoseconds, random)
         sample: list[Family] = []
         urgent: list[Family] = []
         for graph, run in runs:
@@ -91,6 +76,19 @@ class DynamicsPool(Pool):
         numbered = enumerate(families, before + 1)
         store.add((replace(m, name=f"{PREFIX}{n}") for n, (_, (m,)) in numbered), graphs=graphs)
         return list(graphs)
+
+    def _simulate(
+        self, model: Model, starts: list[Family], picoseconds: float, random: np.random.Generator
+    ) -> list[tuple[int, Trajectory]]:
+        runs = simulate(
+            model,
+            [frames[random.integers(len(frames))] for _, frames in starts],
+            self.conditions,
+            picoseconds=picoseconds,
+            random=random,
+            patience=ceil(len(starts) / 2),
+        )
+        return [(graph, run) for (graph, _), run in zip(starts, runs, strict=True)]
 
 
 def _starts(store: Store, random: np.random.Generator, model: Model | None) -> list[Family]:

@@ -126,9 +126,9 @@ def test_the_learning_curve_says_how_many_more():
 
 def test_dynamics_from_one_geometry_become_stable(tmp_path):
     store = water(tmp_path, 1)
-    pool = DynamicsPool(HOT, picoseconds=0.2)
+    pool = DynamicsPool(HOT, picoseconds=0.1)
     verdict, said = learn(store, pool, 150, forces=True, pool_size=40)
-    assert re.match("the goal is met.*500 K were stable for 0.2 ps", said[-1])
+    assert re.match("the goal is met.*500 K were stable for 0.1 ps", said[-1])
     assert len(set(store.column("graph"))) == 1
     assert "MAE of forces" in build_report(store).html
 
@@ -160,8 +160,9 @@ class Spring:
 def test_the_dynamics_have_their_temperature_and_stop_at_a_broken_bond(monkeypatch):
     monkeypatch.setattr(dynamics, "FRICTION", 0.1)
     start, random = Molecule([6, 8], [[0, 0, 0], [0, 0, 1.1]]), np.random.default_rng(0)
-    run = simulate(Spring(50), start, HOT, picoseconds=4, random=random)
+    options = {"picoseconds": 4, "random": random, "patience": 1}
+    (run,) = simulate(Spring(50), [start], HOT, **options)
     assert (run.picoseconds, run.stop) == (4, "")
     lengths = [np.linalg.norm(np.subtract(*frame.positions)) for frame in run.frames]
     assert 50 * np.var(lengths) / kB == pytest.approx(500, rel=0.25)
-    assert simulate(Spring(0), start, HOT, picoseconds=4, random=random).stop == "a bond broke"
+    assert simulate(Spring(0), [start], HOT, **options)[0].stop == "a bond broke"
