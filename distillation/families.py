@@ -23,14 +23,14 @@ MAX_ATOMS = 80
 MAX_CHARGE = 2
 THERMAL_STEPS = 100
 SHARES = {
-    "generated": 0.27,
-    "small fragment": 0.15,
-    "fragment": 0.21,
-    "drug": 0.1,
-    "oddity": 0.03,
+    "generated": 0.24,
+    "small fragment": 0.13,
+    "fragment": 0.18,
+    "drug": 0.09,
+    "oddity": 0.15,  # they cost few atoms, and no other molecule teaches their bonds
     "monomer": 0.018,
     "halide": 0.002,
-    "cluster": 0.22,
+    "cluster": 0.19,
 }
 
 
