@@ -1,4 +1,4 @@
-"""Held-out errors from scratch on public data, through the store and `train`, with FCHL19 beside them.
+"""Held-out errors from scratch on public data, through the store and `train`, beside FCHL19's.
 
     python benchmarks/accuracy.py DATA [ROW ...] [--peer] [--limit N]
 
@@ -57,7 +57,13 @@ def ours(row: Row, training: list, test: list) -> str:
         start, cpu = time.monotonic(), time.process_time()
         folds = 0 if test else "fold"
         run = train(
-            store, row.target, preset=row.preset, model=row.model, folds=folds, smiles=False, from_scratch=True
+            store,
+            row.target,
+            preset=row.preset,
+            model=row.model,
+            folds=folds,
+            smiles=False,
+            from_scratch=True,
         )
         cost = f"{time.monotonic() - start:.0f} s ({time.process_time() - cpu:.0f} s of CPU)"
         model = load_model(run.model_path)

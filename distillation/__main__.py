@@ -29,7 +29,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="for the frames and the checkpoint")
     for field in fields(Plan):
         how = {"action": "store_true"} if field.type is bool else {"type": field.type}
-        parser.add_argument(f"--{field.name}", default=field.default, **how)
+        parser.add_argument(f"--{field.name.replace('_', '-')}", default=field.default, **how)
     given = parser.parse_args()
     plan = Plan(**{field.name: getattr(given, field.name) for field in fields(Plan)})
 

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +35,12 @@ ARCHITECTURE: dict[str, Any] = {
 }
 CHARGES = [charge for charge in range(-MAX_CHARGE, MAX_CHARGE + 1) if charge]
 LOSS = Loss(forces=3.0, differences=1.5, charges=20.0)
+# The forces shape the surface first. Late on, the energies between molecules count for more.
+LATE_LOSS, LATE_SHARE = Loss(forces=1.0, differences=1.0, charges=10.0), 0.3
 UNIT = 16.0  # kcal/mol
 
 FAMILIES_PER_JOB = 100
-HELD_OUT_JOBS = 30  # the first ones; no step sees their families
 WANDERING_SHARE = 0.1  # of a round's families
-# Each round is labelled by the mean of two networks, so the student learns that of all four.
-TEACHERS = [list(pair) for pair in combinations(range(4), 2)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +49,7 @@ class Plan:
 
     Attributes:
         jobs: Of drawing families, in each round.
+        held_out: Jobs whose families no step sees.
         steps: In each round.
         atoms: In each step.
         rate: The highest learning rate.
@@ -59,6 +58,7 @@ class Plan:
 
     rounds: int = 24
     jobs: int = 160
+    held_out: int = 30
     steps: int = 2500
     atoms: int = 5000
     rate: float = 4e-3
@@ -81,13 +81,21 @@ class Course:
         self.network.initialise(unit=UNIT, seed=0)
         self.network.to(device)
         optimizer = SoapOptimizer(
-            self.network.parameters(), weight_decay=0.025, precondition_frequency=60
+            self.network.parameters(),
+            weight_decay=0.025,  # with 0.003 and a rate of 0.01, the weights grew until it diverged
+            precondition_frequency=20 if device.type == "cpu" else 60,
         )
         checkpoint = folder / "checkpoint.npz"
         self.trainer = Trainer(network=self.network, optimizer=optimizer, checkpoint=checkpoint)
 
     def held_out(self) -> Frames:
         return Frames.open(self.folder / "held-out")
+
+    def first_frames(self, count: int) -> Frames:
+        """Of those that it trained on, about so many."""
+        rounds = [Frames.open(folder) for folder in sorted(self.folder.glob("round-*"))]
+        each = count // len(rounds)
+        return Frames.joined([own.take(np.arange(min(each, len(own)))) for own in rounds])
 
     def baseline(self) -> Floats:
         """The energy of each column of `composition`."""
@@ -106,7 +114,8 @@ class Course:
             name = f"round-{number}"
             if name in drawing:
                 frames = self._with_wandering(_gathered(drawing.pop(name)), number)
-                self._keep(teacher.trusted(frames, TEACHERS[number % len(TEACHERS)]), name)
+                # The four networks take turns, so the student learns their mean.
+                self._keep(teacher.trusted(frames, [number % 4]), name)
             if "held-out" in drawing:
                 frames = _gathered(drawing.pop("held-out"))
                 self._keep(teacher.trusted(frames, [0, 1, 2, 3]), "held-out")
@@ -114,7 +123,9 @@ class Course:
             if self.trainer.step >= (number + 1) * plan.steps:
                 continue
             batch = _batches(shards, plan.atoms)
-            gradients = gradients or self._gradients(batch, threads)
+            loss = LOSS if number < (1 - LATE_SHARE) * plan.rounds else LATE_LOSS
+            if gradients is None or gradients.loss != loss:
+                gradients = self._gradients(loss, batch, threads)
             labelled = time.monotonic()
             self.trainer.train(
                 f"round {number + 1} of {plan.rounds}",
@@ -130,7 +141,7 @@ class Course:
         """Other processes draw the families of all the rounds to come, while this one trains."""
         jobs = self.plan.jobs
         seeds = {f"round-{n}": 10_000 * (n + 1) + np.arange(jobs) for n in range(self.plan.rounds)}
-        seeds = {"held-out": np.arange(min(HELD_OUT_JOBS, jobs))} | seeds
+        seeds = {"held-out": np.arange(self.plan.held_out)} | seeds
         sources = self.folder / "sources.npz"
         return {
             name: [pool.submit(draw_families, sources, FAMILIES_PER_JOB, int(s)) for s in own]
@@ -156,12 +167,12 @@ class Course:
         return replace(frames, values=frames.values - columns @ self.baseline())
 
     def _gradients(
-        self, batch: Callable[[int], Frames], threads: Threads
+        self, loss: Loss, batch: Callable[[int], Frames], threads: Threads
     ) -> ShardedGradients | RecordedGradients:
         if self.network.unit.is_cpu:
-            return ShardedGradients(self.network, LOSS, threads)
+            return ShardedGradients(self.network, loss, threads)
         sample = [batch(step) for step in range(30)]
-        return RecordedGradients(self.network, LOSS, sample, compiled=self.plan.compiled)
+        return RecordedGradients(self.network, loss, sample, compiled=self.plan.compiled)
 
     def _log(self, entry: dict[str, float]) -> None:
         """The learning curve: mean absolute errors against the teacher, on held-out families."""

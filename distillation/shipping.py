@@ -12,6 +12,7 @@ from molscatter.models.geometries import Geometries
 from molscatter.models.model import Model
 from molscatter.models.potential.evaluation import evaluate
 from molscatter.models.potential.frames import Frames
+from molscatter.models.potential.graph import padded_to
 from molscatter.models.predictor import Predictor
 from molscatter.models.target import Target
 from molscatter.models.uncertainty import Uncertainty
@@ -22,15 +23,18 @@ from molscatter.molecules.state import ElectronicState
 # The teacher's own error, which the student's errors hold none of: a standard deviation in kcal/mol
 # for each √atom. It is an estimate, from AIMNet2's 0.75 on differences of two small isomers.
 TEACHERS_ERROR = 0.15
+DOMAIN_FRAMES = 30_000
 
 
 def finished_model(course: Course) -> Model:
-    """The held-out families stand for the domain, since they were drawn as all the others were."""
+    """Some training frames stand for the domain, and held-out ones set the intervals."""
     frames = course.less_baseline(course.held_out())
     errors = evaluate(course.network, frames).values - frames.values
     unseen = (
         TEACHERS_ERROR * np.sqrt(frames.sizes) * np.random.default_rng(0).normal(size=len(frames))
     )
+    known = Frames.joined([frames, course.first_frames(DOMAIN_FRAMES)])
+    residuals = padded_to(errors + unseen, len(known), np.nan)
     learned = {"baseline_weights_": course.baseline(), "has_charges_": True}
     return Model(
         target=Target(name=ATOMIZATION_ENERGY, unit=ENERGY_UNIT, extensive=True),
@@ -43,9 +47,7 @@ def finished_model(course: Course) -> Model:
             states=tuple(ElectronicState(charge, 1) for charge in sorted([0, *CHARGES])),
         ),
         geometries=Geometries(origins=(), show_slopes=True, cover_built=True, relax_built=True),
-        uncertainty=Uncertainty.fit(
-            _molecules(frames), groups=frames.families, residuals=errors + unseen
-        ),
+        uncertainty=Uncertainty.fit(_molecules(known), groups=known.families, residuals=residuals),
         mae=float(np.abs(errors).mean()),
     )
 

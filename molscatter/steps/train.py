@@ -95,9 +95,11 @@ def check_training(
 ) -> None:
     """Refuse what is wrong whatever the data, before any work is done."""
     descriptor = find_preset(request.preset or DEFAULT_PRESET, request.engine)
-    if is_density(request.target) and (request.preset or request.model or request.delta):
+    if is_density(request.target) and (
+        request.preset or request.model or request.delta or request.start
+    ):
         raise MolscatterError(
-            f"{request.target} is learned by the operator, with no preset, model or delta"
+            f"{request.target} is learned by the operator, with no preset, model, delta or start"
         )
     if request.model:
         check_model(request.model, descriptor)
