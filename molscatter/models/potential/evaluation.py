@@ -18,14 +18,17 @@ ATOMS_PER_BATCH = {"cpu": 300, "cuda": 30_000}  # more would leave the CPU's cac
 
 
 class Evaluated(NamedTuple):
-    """The network's `Outputs` as arrays, and its forces, (atoms, 3), if they were asked for."""
+    """The network's `Outputs` as arrays, and forces (atoms, 3). What is not asked is empty."""
 
     values: Floats
     charges: NDArray[np.floating]
+    states: NDArray[np.floating]
     forces: NDArray[np.floating]
 
 
-def evaluate(network: Network, frames: Frames, *, forces: bool = False) -> Evaluated:
+def evaluate(
+    network: Network, frames: Frames, *, forces: bool = False, states: bool = False
+) -> Evaluated:
     """On the network's device, and in its precision."""
     device, dtype = network.unit.device, network.unit.dtype
 
@@ -34,6 +37,8 @@ def evaluate(network: Network, frames: Frames, *, forces: bool = False) -> Evalu
         with torch.set_grad_enabled(forces), full_precision():
             graph.offsets.requires_grad_(forces)
             outputs = network(graph)
+            if not states:
+                outputs = outputs._replace(states=graph.offsets.new_zeros(0))
             pull = graph.offsets.new_zeros(0, 3)
             if forces:
                 (slopes,) = torch.autograd.grad(outputs.values.sum(), graph.offsets)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from molscatter.features.descriptor import Descriptor, symbols
 from molscatter.features.readouts import Readouts
@@ -61,6 +62,10 @@ class Potential(Function):
 
     def partial_charges(self, molecule: Structure) -> Floats:
         return evaluate(self._network(), Frames.of([molecule])).charges.astype(np.float64)
+
+    def last_states(self, molecules: Sequence[Structure]) -> NDArray[np.floating]:
+        """(atoms, hidden)."""
+        return evaluate(self._network(), Frames.of(molecules), states=True).states
 
     @full_precision()
     @torch.enable_grad()

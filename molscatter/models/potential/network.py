@@ -29,10 +29,12 @@ class Outputs(NamedTuple):
     Attributes:
         values: (frames,), in float64.
         charges: (atoms,), in elementary charges. They add up to each frame's own.
+        states: (atoms, hidden), of which each atom's share of the value is a linear function.
     """
 
     values: Tensor
     charges: Tensor
+    states: Tensor
 
 
 class Network(nn.Module):
@@ -132,22 +134,22 @@ class Network(nn.Module):
         start = weights["radial_start"].index_select(0, graph.kinds)
         gaussians = self.tables.gaussians(near_squares)
         radial = silu(torch.addmm(start, gaussians, weights["radial_reader"])) * taper[:, None]
-        features = self._scatter(
+        states = self._scatter(
             graph,
             harmonics=self.tables.harmonics(directions.index_select(0, graph.pairs) * graph.signs),
             radial=radial.index_select(0, graph.pairs) * graph.signs.abs(),
             weights=weights,
         )
 
-        values = (features * weights["output"].index_select(0, graph.species)).sum(1)
-        raw, logits = (features @ weights["to_charges"]).unbind(1)
+        values = (states * weights["output"].index_select(0, graph.species)).sum(1)
+        raw, logits = (states @ weights["to_charges"]).unbind(1)
         if self.physics is None:
             charges = _conserved(graph, squares, raw * CHARGE_GAIN, logits)
             if self.is_dipole:
                 moments = graph.total(charges[:, None] * graph.positions)
                 lengths = (moments.square().sum(1) + 1e-10).sqrt()
-                return Outputs(lengths.double() * DEBYE_PER_E_ANGSTROM, charges)
-            return Outputs(graph.total(values.double()), charges)
+                return Outputs(lengths.double() * DEBYE_PER_E_ANGSTROM, charges, states)
+            return Outputs(graph.total(values.double()), charges, states)
 
         contact = torch.zeros_like(raw).index_add(0, graph.first[:near], taper)
         contact = contact.index_add(0, graph.second[:near], taper)
@@ -161,7 +163,7 @@ class Network(nn.Module):
             0, graph.first, by_pair + pad(repulsion, (0, len(by_pair) - near))
         )
         values = torch.lerp((values + own).double(), self.free_atoms.double()[graph.species], free)
-        return Outputs(graph.total(values), charges)
+        return Outputs(graph.total(values), charges, states)
 
     def _scatter(self, graph: Graph, *, harmonics: Tensor, radial: Tensor, weights: dict) -> Tensor:
         """The last states, (atoms, hidden), from the slots' two factors of the wavelets."""

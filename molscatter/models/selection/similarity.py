@@ -1,14 +1,11 @@
 """How alike molecules are to a model: the kernel's sum over pairs of atoms, on its own features."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from molscatter.features.batch import chunks
 from molscatter.features.engine import compute_features
 from molscatter.features.readouts import Readouts
 from molscatter.models.arrays import Floats
@@ -16,11 +13,8 @@ from molscatter.models.atomwise.kernel.embedding import Atoms, Embedding
 from molscatter.models.atomwise.kernel.space import INITIAL_VARIANCE, KERNEL, Landmarks
 from molscatter.models.atomwise.kernel.sums import add_gram
 from molscatter.models.model import Model
-from molscatter.models.potential.evaluation import ATOMS_PER_BATCH
 from molscatter.models.potential.frames import Frames
-from molscatter.models.potential.graph import Pairs
-from molscatter.models.potential.kind import NEURAL
-from molscatter.models.potential.network import Network
+from molscatter.models.potential.kind import Potential
 from molscatter.models.predictor import Predictor
 from molscatter.models.solvers.threads import Threads, reproducible_threads
 from molscatter.molecules.molecule import Molecule
@@ -50,12 +44,12 @@ def _points(
     predictor: Predictor, molecules: Sequence[Molecule], threads: Threads
 ) -> tuple[Atoms, list[float]]:
     """With each element's gain. A molecule that has a row of features counts as one atom."""
-    descriptor, kind = predictor.descriptor, predictor.kind
-    if kind is KERNEL or kind is NEURAL:
+    descriptor = predictor.descriptor
+    if isinstance(predictor.function, Potential):
+        return _last_states(predictor.function, molecules)
+    if predictor.kind is KERNEL:
         assert isinstance(descriptor, Readouts)
         fitted = descriptor, predictor.parameters, predictor.state, best_device(), torch.float32
-        if kind is NEURAL:
-            return _last_states(replace(NEURAL, module=_Open).fitted_module(*fitted), molecules)
         space = KERNEL.fitted_module(*fitted)
         shards = Embedding(descriptor, space, threads).shards(molecules)
         return Atoms.joined(shards), space.gains.tolist()
@@ -64,24 +58,12 @@ def _points(
     return Atoms(_scaled([torch.from_numpy(features)]), [torch.arange(len(molecules))]), [1.0]
 
 
-class _Open(Network):
-    """It keeps its atoms' last states, of which their shares of the value are linear functions."""
-
-    def _scatter(self, *arguments: Any, **options: Any) -> Tensor:
-        self.states = super()._scatter(*arguments, **options)
-        return self.states
-
-
-def _last_states(network: _Open, molecules: Sequence[Molecule]) -> tuple[Atoms, list[float]]:
-    frames, device, parts = Frames.of(molecules), best_device(), []
-    for rows in chunks(frames.sizes, ATOMS_PER_BATCH[device.type]):
-        network(Pairs(Frames.of(molecules[rows]), network.readouts).graph().to(device))
-        parts.append(network.states.cpu().numpy())
-    states = np.concatenate(parts)
-    owners = np.repeat(np.arange(len(molecules)), frames.sizes)
+def _last_states(potential: Potential, molecules: Sequence[Molecule]) -> tuple[Atoms, list[float]]:
+    frames, states = Frames.of(molecules), potential.last_states(molecules)
     masks = [frames.numbers == number for number in np.unique(frames.numbers)]
     points = _scaled([torch.from_numpy(states[mask]) for mask in masks])
-    return Atoms(points, [torch.from_numpy(owners[mask]) for mask in masks]), [1.0] * len(masks)
+    owners = [torch.from_numpy(frames.owners[mask]) for mask in masks]
+    return Atoms(points, owners), [1.0] * len(masks)
 
 
 def _scaled(points: list[Tensor]) -> list[Tensor]:
