@@ -56,8 +56,8 @@ class Kind(ABC):
     Attributes:
         regressor: Its estimator, as `module:Class`.
         version: Of its architecture, which fixes the function and every constant in it. Raise it
-            when saved arrays would mean something else.
-        earlier: The kind that reads files of the version before.
+            when saved arrays would mean something else, and convert the old ones in `upgraded`.
+        earlier: The kind that reads older files, where they cannot be converted.
         is_network: Whether it can go on from another model's weights, and takes so long to fit
             that by default its own held-out molecules stand in for folds.
         takes_forces: Whether it can learn from forces.
@@ -93,6 +93,10 @@ class Kind(ABC):
         too_many_molecules = self.max_molecules is not None and molecules > self.max_molecules
         too_many_atoms = self.max_atoms is not None and atoms > self.max_atoms
         return not (too_many_molecules or too_many_atoms)
+
+    def upgraded(self, state: State, version: int) -> State:
+        """Arrays that were saved by an earlier `version`, as the present one reads them."""
+        return state
 
     def of_version(self, version: int) -> "Kind":
         """This kind, or an `earlier` one."""

@@ -81,4 +81,6 @@ class Predictor:
                 f"the model is version {version} of {model!r}, and this molscatter reads up to "
                 f"version {kind.version}; upgrade molscatter"
             )
-        return cls(model, dict(header.get("parameters", {})), arrays, descriptor, version)
+        kind = kind.of_version(version)
+        state = kind.upgraded(arrays, version)
+        return cls(model, dict(header.get("parameters", {})), state, descriptor, kind.version)

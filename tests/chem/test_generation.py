@@ -79,7 +79,7 @@ def test_displacements_hold_half_kt_for_each_vibration():
     graph = Chem.AddHs(Chem.MolFromSmiles("CC#N"))
 
     def energy(molecule):
-        placed = geometries._placed(graph, molecule)
+        placed = geometries.placed_at(graph, molecule)
         return force_field(placed)[0].CalcEnergy()
 
     (minimum,) = geometries.conformers("CC#N", 1)

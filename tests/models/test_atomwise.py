@@ -144,7 +144,7 @@ def test_the_network_ends_up_trained_on_the_groups_that_it_held_out():
     names = ["H2O", "NH3", "H2CO", "HCN", "CH4", "CH3SH"]
     structures = [displaced(name, seed) for name in names for seed in range(6)]
     energies = np.array([morse(atoms)[0] for atoms in structures])
-    network = Neural(epochs=200, orders=1, drop_outliers=False, **SMALL).fit(
+    network = Neural(epochs=400, orders=1, drop_outliers=False, **SMALL).fit(
         structures, energies, groups=np.repeat(names, 6)
     )
     held = ~np.isnan(network.residuals_)
