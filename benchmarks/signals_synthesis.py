@@ -50,7 +50,7 @@ def sounds(data):
         rate, samples = wavfile.read(data / "sounds" / f"{name}.wav")
         sound = samples[:SAMPLES] / np.float32(2**15)
         moments = scattering.moments(sound)
-        new = synthesize(scattering.moments, moments).signal
+        new = synthesize(scattering.moments, moments, steps=1800, tolerance=5e-4).signal
         errors = np.abs(scattering.moments(new) / moments - 1)[1:]  # path 0 is the mean, about 0
         versions = {"original": sound, "Gaussian": gaussian_like(sound), "synthesized": new}
         logs = {key: np.log(subband_kurtosis(x, rate)) for key, x in versions.items()}

@@ -38,7 +38,7 @@ class Composition:
     @classmethod
     def of(cls, molecules: Sequence[Structure]) -> Self:
         numbers = np.unique(np.concatenate([molecule.numbers for molecule in molecules]))
-        counts = Counter(map(_lowest_state, molecules))
+        counts = Counter(map(lowest_state, molecules))
         enough = min(FEW_MOLECULES, SMALL_SHARE * len(molecules))
         return cls(
             elements=tuple(numbers.tolist()),
@@ -59,7 +59,7 @@ class Composition:
         """Refuse an element, a charge or a spin that no training molecule had."""
         if not self.covers(molecule):
             unseen = sorted(set(molecule.numbers.tolist()).difference(self.elements))
-            new = symbols(unseen) if unseen else [_describe(_lowest_state(molecule))]
+            new = symbols(unseen) if unseen else [_describe(lowest_state(molecule))]
             known = symbols(self.elements) if unseen else map(_describe, self.states)
             raise MolscatterError(
                 f"the model never saw {', '.join(new)}; it was trained on {', '.join(known)}"
@@ -71,7 +71,7 @@ class Composition:
 
     def doubt(self, molecule: Structure) -> str:
         """Why a covered molecule's charge and spin may still be outside the domain, or ""."""
-        state = _lowest_state(molecule)
+        state = lowest_state(molecule)
         if state in self.rare_states:
             return f"the model saw {_describe(state)} in fewer than {FEW_MOLECULES} molecules"
         if state.multiplicity == 2 and state not in self.states:
@@ -87,13 +87,13 @@ class Composition:
         return np.hstack([counts[:, self.elements], np.array(flags, float)])
 
     def _known_state(self, molecule: Structure) -> ElectronicState:
-        state = _lowest_state(molecule)
+        state = lowest_state(molecule)
         if state not in self.states and state.multiplicity <= 2:
             return ElectronicState(state.charge, SINGLET_OR_DOUBLET)
         return state
 
 
-def _lowest_state(molecule: Structure) -> ElectronicState:
+def lowest_state(molecule: Structure) -> ElectronicState:
     """An unstated multiplicity becomes the lowest that the number of electrons allows."""
     charge, multiplicity = state_of(molecule)
     electrons = int(molecule.numbers.sum()) - charge

@@ -58,6 +58,10 @@ def test_the_default_model_follows_the_features_the_size_and_the_forces():
     assert default_model(PRESETS["kymatio-qm7"], [frame]) == "ridge"
     assert default_model(READOUTS, [frame] * 2000) == "kernel"
     assert default_model(READOUTS, [frame] * 20_000) == "neural"
+    cation = frame.copy()
+    cation.info["charge"] = 1
+    assert default_model(READOUTS, [frame, cation] * 20) == "neural"
+    assert default_model(READOUTS, [frame] * 40 + [cation]) == "kernel"
     assert default_model(READOUTS, [displaced("H2O", 0)] * 30_000) == "neural"
     assert default_model(READOUTS, [frame] * 50, [forces] * 50) == "neural"
     assert default_model(READOUTS, [frame] * 5, [forces] * 5) == "kernel"

@@ -1,5 +1,6 @@
 """Choosing a kind of model for some molecules, and fitting its regressor to them."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,16 +13,19 @@ from molscatter.features.descriptor import Descriptor
 from molscatter.features.engine import compute_features
 from molscatter.features.readouts import require_atomwise
 from molscatter.models.arrays import Floats, Forces
+from molscatter.models.composition import lowest_state
 from molscatter.models.predictor import Predictor
 from molscatter.models.registry import MODELS
 from molscatter.models.regressor import Regressor
 from molscatter.molecules.geometry import Structure
+from molscatter.molecules.state import ElectronicState
 
 # Force components. The network had the better forces on every set tried, down to 10 frames of
 # ethanol. Below that, the kernel at least takes no time.
 KERNEL_FORCES = 250
 FORCES_PER_LABEL = 3  # with fewer, most of what is known is in the labels
 KERNEL_ATOMS = 220_000  # past this the kernel predicts under 200 QM9 molecules a second, on 2 cores
+FEWEST_TWINS, TWINS_SHARE = 10, 0.05  # for the network to be the default; not tuned
 
 
 class Suspect(NamedTuple):
@@ -109,7 +113,20 @@ def default_model(
         KERNEL_FORCES, FORCES_PER_LABEL * len(structures)
     )
     suits_kernel = atoms <= KERNEL_ATOMS and MODELS["kernel"].holds(len(structures), atoms)
-    return "kernel" if suits_kernel and not has_many_forces else "neural"
+    needs_network = has_many_forces or _states_matter(structures)
+    return "kernel" if suits_kernel and not needs_network else "neural"
+
+
+def _states_matter(structures: Sequence[Structure]) -> bool:
+    """Whether many molecules share a formula with one of another charge or spin.
+
+    The kernel sees nuclei alone, so it would give all of them one ionization energy.
+    """
+    states: dict[bytes, list[ElectronicState]] = defaultdict(list)
+    for structure in structures:
+        states[np.bincount(structure.numbers).tobytes()].append(lowest_state(structure))
+    others = sum(len(own) - Counter(own).most_common(1)[0][1] for own in states.values())
+    return others >= max(FEWEST_TWINS, TWINS_SHARE * len(structures))
 
 
 def check_model(model: str, descriptor: Descriptor, count: int = 0, atoms: int = 0) -> None:
