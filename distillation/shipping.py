@@ -35,6 +35,7 @@ def finished_model(course: Course) -> Model:
     )
     known = Frames.joined([frames, course.first_frames(DOMAIN_FRAMES)])
     residuals = padded_to(errors + unseen, len(known), np.nan)
+    course.network.from_shares.data[-1] = 0  # the weights of the spin, which no frame had
     learned = {"baseline_weights_": course.baseline(), "has_charges_": True}
     return Model(
         target=Target(name=ATOMIZATION_ENERGY, unit=ENERGY_UNIT, extensive=True),

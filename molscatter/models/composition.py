@@ -66,8 +66,10 @@ class Composition:
             )
 
     def covers(self, molecule: Structure) -> bool:
-        knows_elements = set(molecule.numbers.tolist()).issubset(self.elements)
-        return knows_elements and self._known_state(molecule) in self.states
+        return self.has_elements(molecule) and self._known_state(molecule) in self.states
+
+    def has_elements(self, molecule: Structure) -> bool:
+        return set(molecule.numbers.tolist()).issubset(self.elements)
 
     def doubt(self, molecule: Structure) -> str:
         """Why a covered molecule's charge and spin may still be outside the domain, or ""."""

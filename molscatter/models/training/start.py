@@ -10,7 +10,7 @@ import numpy as np
 from molscatter.errors import MolscatterError
 from molscatter.models.arrays import least_squares
 from molscatter.models.bases import ModelBase
-from molscatter.models.composition import Composition
+from molscatter.models.composition import Composition, lowest_state
 from molscatter.models.file import ORGANIC, ORGANIC_PATH, load_model
 from molscatter.models.geometries import are_displaced
 from molscatter.models.minima.conformers import lowest_conformers
@@ -46,15 +46,26 @@ def find_start(
     if path and from_scratch:
         raise MolscatterError("a model cannot both start from another and be from scratch")
     is_plain_energy = blueprint.target.is_energy and not (blueprint.base or blueprint.densities)
-    if path is None:
-        start = shipped_start() if is_plain_energy and not from_scratch else None
-        return start if start and all(map(start.composition.covers, data.molecules)) else None
-    if not is_plain_energy:
-        raise MolscatterError(f"only an energy with no delta or density can start from {path}")
-    start = _start_of(load_model(path), str(path))
+    if path is not None:
+        if not is_plain_energy:
+            raise MolscatterError(f"only an energy with no delta or density can start from {path}")
+        return _checked(_start_of(load_model(path), str(path)), data)
+    start = shipped_start() if is_plain_energy and not from_scratch else None
+    try:
+        return start and _checked(start, data)
+    except MolscatterError as error:
+        say(f"not starting from {ORGANIC}: {error}")
+        return None
+
+
+def _checked(start: ModelBase, data: TrainingSet) -> ModelBase:
+    """It need not know a charge or spin that is so rare here that the model will flag it anyway."""
+    rare = Composition.of(data.molecules).rare_states
     for molecule in data.molecules:
-        with naming(molecule):
-            start.composition.check(molecule)
+        is_excused = lowest_state(molecule) in rare and start.composition.has_elements(molecule)
+        if not is_excused:
+            with naming(molecule):
+                start.composition.check(molecule)
     return start
 
 
