@@ -45,7 +45,7 @@ WANDERING_SHARE = 0.1  # of a round's families
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """How much to do.
+    """How much to do. The defaults built the shipped file, in two core-hours.
 
     Attributes:
         jobs: Of drawing families, in each round.
@@ -56,12 +56,12 @@ class Plan:
         compiled: Whether a GPU fuses its operations first.
     """
 
-    rounds: int = 24
-    jobs: int = 160
-    held_out: int = 30
-    steps: int = 2500
-    atoms: int = 5000
-    rate: float = 4e-3
+    rounds: int = 17
+    jobs: int = 10
+    held_out: int = 2
+    steps: int = 1700
+    atoms: int = 260
+    rate: float = 3e-3
     compiled: bool = False
 
 
