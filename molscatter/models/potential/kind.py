@@ -25,7 +25,7 @@ from molscatter.scattering.devices import best_device
 from molscatter.scattering.precision import full_precision
 
 ATTRIBUTED = 100  # molecules, each of which takes a pass of its own
-SMALL = 100  # atoms; up to here double precision costs little, and finite differences need it
+SMALL = 40  # atoms; up to here double precision costs little, and finite differences need it
 
 
 @dataclass(frozen=True, kw_only=True)
