@@ -144,7 +144,7 @@ def smiles(options):
 def drugs(options):
     """Molecules of `conformers`, which training never saw, built from their bonds."""
     firsts = {a.info["molecule"]: m for a, m in covered(read(options.data, "transfer/conformers"))}
-    built = list(filter(None, map(rebuild, list(firsts.values())[::10])))[: 50 : options.every]
+    built = list(filter(None, map(rebuild, list(firsts.values())[::10])))[:50]
     minima = lowest_conformers(ORGANIC.surface, built)
     # Where relaxing breaks every conformer, the one that was built comes back.
     intact = sum(
@@ -153,8 +153,8 @@ def drugs(options):
     )
     print(f"  {intact} of {len(built)} relax with their bonds intact")
     calculator = Calculator(ORGANIC)
-    survivors = sum(dynamics(each.to_atoms(), calculator, 5, 400)[0] for each in minima)
-    print(f"  {survivors} survive 5 ps at 400 K")
+    lasted = [dynamics(m.to_atoms(), calculator, 5, 400)[0] for m in minima[:: options.every]]
+    print(f"  {sum(lasted)} of {len(lasted)} survive 5 ps at 400 K")
 
 
 def speed(options):

@@ -38,6 +38,11 @@ class Base(ABC):
         return False
 
     @property
+    def weight(self) -> float:
+        """What its value is multiplied by in a prediction."""
+        return 1.0
+
+    @property
     def is_cheap(self) -> bool:
         """Whether `attach` takes milliseconds at most."""
         return True
@@ -195,12 +200,21 @@ class MethodBase(Base):
 
 @dataclass(frozen=True, eq=False)
 class ModelBase(Base):
-    """The energy by another model's potential, of which the file keeps a whole copy."""
+    """The energy by another model's potential, of which the file keeps a whole copy.
+
+    Attributes:
+        share: Its `weight`. Below 1, a model of many minima takes on less of the potential's noise.
+    """
 
     kind = "model"
 
     predictor: Predictor
     composition: Composition
+    share: float = 1.0
+
+    @property
+    def weight(self) -> float:
+        return self.share
 
     @property
     def has_forces(self) -> bool:
@@ -233,6 +247,7 @@ class ModelBase(Base):
         return {
             "kind": self.kind,
             "name": self.name,
+            "share": self.share,
             "features": self.predictor.descriptor.describe(),
             **self.predictor.header(),
             "composition": vars(self.composition),
@@ -244,7 +259,14 @@ class ModelBase(Base):
     @classmethod
     def restore(cls, fields: Mapping[str, Any], arrays: State) -> Self:
         predictor = Predictor.restore(fields, arrays, descriptor_from(fields["features"]))
-        return cls(fields["name"], predictor, Composition.restore(fields["composition"]))
+        return cls(
+            fields["name"], predictor, Composition.restore(fields["composition"]), fields["share"]
+        )
+
+    def unweighted_part(self, molecules: Sequence[Molecule]) -> Floats:
+        """What `share` takes from the attached values, up to a constant for each composition."""
+        values = np.array([molecule.properties[self.name] for molecule in molecules])
+        return (1 - self.share) * (values - self._baseline(molecules))
 
     def _baseline(self, molecules: Sequence[Molecule]) -> Floats:
         return self.composition.columns(molecules) @ self.predictor.baseline_weights

@@ -201,11 +201,11 @@ class Model:
         if self.target.is_zero_for(molecule):
             return _FREE_ATOM
         attached, learned, (forces,) = self._with_forces([molecule])
-        forceless = np.zeros(1)
+        whole = learned
         if not self.geometries.show_slopes:
-            forceless = self.predictor.function.of_molecules(attached)
-        (answer,) = self._qualified(learned + forceless, attached)
-        return replace(answer, forces=forces, forceless_part=forceless.item())
+            whole = self.predictor.function.of_molecules(attached)
+        (answer,) = self._qualified(whole, attached)
+        return replace(answer, forces=forces, forceless_part=(whole - learned).item())
 
     def surface(self, molecules: Sequence[Molecule]) -> tuple[Floats, list[Floats]]:
         """Energies and forces in batches, with no intervals, by a model that `has_forces`.
@@ -243,6 +243,8 @@ class Model:
                 raise molecule
             own += molecule.forces[self.base.name]
             attached.append(molecule)
+        if isinstance(self.base, ModelBase) and self.base.share != 1:
+            learned = self.base.unweighted_part(attached)  # the forces are the whole base's
         return attached, learned, forces
 
     @property
@@ -350,10 +352,10 @@ _FREE_ATOM = Answer(
 
 
 def base_values(base: Base | None, molecules: Sequence[Molecule]) -> Floats:
-    """(molecules,): the values that were attached to them, or zeros if there is no base."""
+    """(molecules,): the weighted values that were attached to them, or zeros without a base."""
     if base is None:
         return np.zeros(len(molecules))
-    return np.array([molecule.properties[base.name] for molecule in molecules])
+    return base.weight * np.array([molecule.properties[base.name] for molecule in molecules])
 
 
 def _past_errors[T](

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from ase import Atoms
 from ase.build import molecule
+from ase.calculators.fd import calculate_numerical_forces
 
 from molscatter import Calculator, MolscatterError, fit, load_model
 from molscatter.chem.readers import from_smiles
@@ -129,6 +130,18 @@ def test_labels_of_smiles_are_learned_at_the_geometries_that_they_belong_to(is_r
     assert model.geometries.relax_built == is_relaxed
     assert result.record.started_from == "organic" and result.record.scratch_mae > 1
     assert np.abs(model.assess(SMILES).value - labels).mean() < 0.1
+
+
+def test_a_share_of_it_keeps_its_whole_forces_and_survives_saving(tmp_path):
+    minima = [molecule(name) for name in NAMES]
+    fit(minima, 0.5 * another_theory(minima)[0], smiles=False).save(tmp_path / "model")
+    model, probe = load_model(tmp_path / "model"), displaced("CH3OH", 0, 0.01)
+    assert model.base.share == pytest.approx(0.5, abs=0.051) and model.mae < 1
+    probe.calc = Calculator(model)
+    forces = probe.get_forces()
+    assert forces == pytest.approx(Calculator("organic").get_forces(probe), abs=1e-6)
+    numerical = calculate_numerical_forces(probe, 1e-4, force_consistent=True)
+    assert forces == pytest.approx(numerical, abs=1e-4)
 
 
 def test_a_model_of_minima_answers_smiles_at_its_own_minima():

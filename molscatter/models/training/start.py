@@ -23,6 +23,8 @@ from molscatter.output.progress import progress_bar, say
 TRIAL_EFFORT = 0.04  # of a network's training, for each of the two that are compared
 TRIAL_MOLECULES = 40  # tell which geometries the labels belong to
 RELAXED_AT_ONCE = 200
+NEARLY_WHOLE = 0.85  # a larger share of the base is not worth another fit
+CLEARLY_LOWER = 0.98  # of the error without it; a smaller gain does not repay its time
 
 
 class Choice(NamedTuple):
@@ -88,21 +90,37 @@ def fit_best(blueprint: Blueprint, data: TrainingSet, start: ModelBase | None) -
     """Fit with the start and without, and keep the one whose held-out errors are lower."""
     if start is None:
         return Choice(blueprint, data, fit_model(blueprint, data))
-    is_relaxed = _labels_fit_minima(start, data)
-    options = [started(blueprint, data, start, relax=is_relaxed), (blueprint, data)]
     effort = TRIAL_EFFORT if blueprint.is_network else 1.0
-    trials = [fit_model(replace(plan, effort=effort), own) for plan, own in options]
-    with_start, without = _scores(*trials)
-    helps = with_start <= without
+    plan, own = started(blueprint, data, start, relax=_labels_fit_minima(start, data))
+    best = Choice(plan, own, fit_model(replace(plan, effort=effort), own))
+    alone = Choice(blueprint, data, fit_model(replace(blueprint, effort=effort), data))
+    if not (blueprint.is_network or best.fitted.model.geometries.show_slopes):
+        best = _with_best_share(best, alone.fitted, start)
+    with_start, without = _scores(best.fitted, alone.fitted)
+    helps = with_start < CLEARLY_LOWER * without
     say(
         f"{'starting' if helps else 'not starting'} from {start.name}: the held-out error is "
         f"{with_start:.3g} with it, and {without:.3g} without"
         + (", in short trials" if blueprint.is_network else "")
     )
-    plan, own = options[not helps]
+    chosen = best if helps else alone
     if blueprint.is_network:
-        return Choice(plan, own, fit_model(plan, own))
-    return Choice(plan, own, trials[not helps], scratch_mae=without if helps else None)
+        return chosen._replace(fitted=fit_model(chosen.blueprint, chosen.data))
+    return chosen._replace(scratch_mae=without if helps else None)
+
+
+def _with_best_share(whole: Choice, alone: Fitted, start: ModelBase) -> Choice:
+    """A regressor is nearly linear in its labels, so a share of the base mixes the two errors."""
+    shares = np.linspace(0, 1, 21)[:, None]
+    errors = np.abs(shares * whole.fitted.residuals + (1 - shares) * alone.residuals)
+    share = shares[np.nansum(errors, axis=1).argmin()].item()
+    if not 0 < share < NEARLY_WHOLE:
+        return whole
+    part = replace(start, share=share)
+    plan = replace(whole.blueprint, base=part, start=part)
+    mixed = Choice(plan, whole.data, fit_model(plan, whole.data))
+    with_part, with_whole = _scores(mixed.fitted, whole.fitted)
+    return mixed if with_part < with_whole else whole
 
 
 def started(
