@@ -118,7 +118,7 @@ def score(model, test, labels):
 
 def qm7(count, options):
     molecules = read(options.data, "qm7")
-    for seed in range(3 if count < 1000 else 1):
+    for seed in range(3):
         drawn = [molecules[row] for row in np.random.default_rng(seed).permutation(len(molecules))]
         test = drawn[count :: options.every]
         labels = [atoms.info["atomization_energy"] for atoms in test]

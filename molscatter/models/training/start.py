@@ -24,6 +24,7 @@ TRIAL_EFFORT = 0.04  # of a network's training, for each of the two that are com
 TRIAL_MOLECULES = 40  # tell which geometries the labels belong to
 RELAXED_AT_ONCE = 200
 NEARLY_WHOLE = 0.85  # a larger share of the base is not worth another fit
+BEYOND_NOISE = 0.85  # a share is fitted to held-out errors, whose means vary by a tenth
 CLEARLY_LOWER = 0.98  # of the error without it; a smaller gain does not repay its time
 
 
@@ -120,7 +121,7 @@ def _with_best_share(whole: Choice, alone: Fitted, start: ModelBase) -> Choice:
     plan = replace(whole.blueprint, base=part, start=part)
     mixed = Choice(plan, whole.data, fit_model(plan, whole.data))
     with_part, with_whole = _scores(mixed.fitted, whole.fitted)
-    return mixed if with_part < with_whole else whole
+    return mixed if with_part < BEYOND_NOISE * with_whole else whole
 
 
 def started(
