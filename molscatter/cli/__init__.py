@@ -98,4 +98,6 @@ def main() -> None:
         say(f"error: {error}")
         sys.exit(1)
     finally:
-        gc.freeze()  # nor need it visit them on the way out
+        # Nor need it visit them on the way out, but Triton would then report its own as leaks.
+        if "triton" not in sys.modules:
+            gc.freeze()
