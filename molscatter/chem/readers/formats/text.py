@@ -57,9 +57,7 @@ def _blocks(file: Path) -> Iterator[bytes]:
         opener = OPENERS.get(file.suffix.lower())
         stream = opener(raw) if opener else raw
         expanded = 0
-        # A whole block's buffer for each of many small files would fragment the memory.
-        size = BLOCK if opener else min(file.stat().st_size or BLOCK, BLOCK)
-        while block := stream.read(size):
+        while block := stream.read(BLOCK):
             block += stream.readline(4 * MAX_LINE)
             expanded += len(block)
             if opener:
