@@ -19,6 +19,7 @@ from tempfile import TemporaryDirectory
 from molscatter.chem.readers import Units, read_records
 
 SLOW = 20  # seconds of CPU for one small file
+LARGE = 200  # MB that one small file may add to the peak
 SEED_BYTES = 6000
 WORDS = [
     *b"nan inf -inf 1e308 -1e400 1e-400 99999999999999999999 0 -1 4999 0.0 ******* 1,5 1_0".split(),
@@ -57,6 +58,10 @@ def damaged(data: bytes, seeds: list[bytes], draw: random.Random) -> bytes:
     return data
 
 
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suffix")
@@ -74,7 +79,7 @@ def main() -> None:
         while time.process_time() < arguments.seconds:
             path.write_bytes(damaged(draw.choice(seeds), seeds, draw))
             faulthandler.dump_traceback_later(30 * SLOW, exit=True)  # a hang leaves its input
-            start, cause = time.process_time(), ""
+            start, before, cause = time.process_time(), peak_megabytes(), ""
             try:
                 units, add_hydrogens = draw.choice(DECLARATIONS), draw.random() < 0.2
                 for _ in read_records([path], units=units, add_hydrogens=add_hydrogens):
@@ -84,6 +89,8 @@ def main() -> None:
             runs, seconds = runs + 1, time.process_time() - start
             slowest = max(slowest, seconds)
             cause = cause or (f"slow: {seconds:.0f} s\n" if seconds > SLOW else "")
+            if not cause and peak_megabytes() > before + LARGE:
+                cause = f"large: {peak_megabytes():.0f} MB, with {units}, {add_hydrogens=}\n"
             kind = tuple(cause.splitlines()[:-1]) or cause
             if cause and kind not in failures:
                 failures.add(kind)
@@ -91,10 +98,9 @@ def main() -> None:
                 kept.parent.mkdir(exist_ok=True)
                 kept.write_bytes(path.read_bytes())
                 print(kept, cause, flush=True)
-    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(
         f"{arguments.suffix}: {runs} inputs in {time.process_time():.0f} s of CPU, "
-        f"{len(failures)} failures, the slowest {slowest:.1f} s, at most {memory:.0f} MB"
+        f"{len(failures)} failures, the slowest {slowest:.1f} s, at most {peak_megabytes():.0f} MB"
     )
 
 
