@@ -51,7 +51,7 @@ def damaged(data: bytes, seeds: list[bytes], draw: random.Random) -> bytes:
                 parts[other],
                 draw.randbytes(2),
                 seed[draw.randrange(len(seed)) :][:200],
-                draw.choice([word, parts[place]]) * draw.choice([2, 2, 30, 30, 3000]),
+                draw.choice([word, parts[place][:1000]]) * draw.choice([2, 2, 30, 30, 3000]),
             ]
         )
         data = b"".join(parts)[:300_000] or word
