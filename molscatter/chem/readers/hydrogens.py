@@ -39,7 +39,7 @@ def completed(molecule: Molecule, bonds: Indices, draft: Draft, *, add_hydrogens
         return guessed(molecule, bonds, draft)
     # Small cases prove nothing: CF2, C3 and CCl3 have the shapes of CH2F2, allene and CHCl3.
     is_bent = np.linalg.matrix_rank(molecule.positions - molecule.positions.mean(axis=0), 0.1) > 1
-    is_plain = len(numbers) > 2 and (lacking if is_bent else missing.max()) > 2
+    is_plain = len(numbers) > 2 and bool((lacking if is_bent else missing.max()) > 2)
     is_plain |= draft.omits_hydrogens and len(numbers) != 2
     # Ethane's two carbons, or a point on the way to breaking C2?
     is_doubtful = orders.tolist() == [1] and {*numbers} <= {6, 7, 8} and not has_spin

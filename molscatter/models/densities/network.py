@@ -110,6 +110,7 @@ class DensityNetwork(nn.Module):
             seen = torch.cat([states, fields[0], self.tables.invariants(*factors)], 1)
             states = states + silu(seen @ weights["reader"][order]) @ weights["writer"][order]
 
+        assert fields is not None
         gates = (states @ weights["gates"]).sigmoid().unflatten(1, (MAX_DEGREE + 1, -1))
         gated = 2 * fields * gates.transpose(0, 1)[degrees]
         # The last sums go straight to the terms too; for l = 0, the states take their place.

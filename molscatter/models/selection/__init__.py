@@ -52,7 +52,8 @@ def choose(
     if not count:
         return strangers
     known = np.flatnonzero([model.composition.covers(molecule) for molecule in labelled])
-    molecules = [*(labelled[row] for row in known), *(candidates[row] for row in covered)]
+    molecules = [labelled[row] for row in known.tolist()]
+    molecules += [candidates[row] for row in covered.tolist()]
     remainders = None
     if rehearsal:
         labels = _beyond_baseline(model, molecules[: len(known)], rehearsal.labels[known])

@@ -37,6 +37,7 @@ class Errors:
             if id_ in labelled:
                 with suppress(MolscatterError):  # some features have no gradient at a symmetry
                     found = model.answer_with_forces(replace(molecules[id_], geometry=AS_GIVEN))
+                    assert found.forces is not None
                     forces[row] = np.abs(found.forces - labelled[id_]).mean()
         values = predicted - store.values_of(target, ids)
         return cls(ids=ids, values=values, half_width=half_width, forces=forces)
