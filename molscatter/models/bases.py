@@ -30,17 +30,14 @@ class Base(ABC):
 
     kind: ClassVar[str]
     """What model files call the class."""
+    share = 1.0
+    """What its value is multiplied by in a prediction."""
 
     name: str
 
     @property
     def has_forces(self) -> bool:
         return False
-
-    @property
-    def weight(self) -> float:
-        """What its value is multiplied by in a prediction."""
-        return 1.0
 
     @property
     def is_cheap(self) -> bool:
@@ -203,7 +200,7 @@ class ModelBase(Base):
     """The energy by another model's potential, of which the file keeps a whole copy.
 
     Attributes:
-        share: Its `weight`. Below 1, a model of many minima takes on less of the potential's noise.
+        share: Below 1, a model of many minima takes on less of the potential's noise.
     """
 
     kind = "model"
@@ -211,10 +208,6 @@ class ModelBase(Base):
     predictor: Predictor
     composition: Composition
     share: float = 1.0
-
-    @property
-    def weight(self) -> float:
-        return self.share
 
     @property
     def has_forces(self) -> bool:

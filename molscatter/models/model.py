@@ -352,10 +352,10 @@ _FREE_ATOM = Answer(
 
 
 def base_values(base: Base | None, molecules: Sequence[Molecule]) -> Floats:
-    """(molecules,): the weighted values that were attached to them, or zeros without a base."""
+    """(molecules,): the base's share of the values attached to them, or zeros without a base."""
     if base is None:
         return np.zeros(len(molecules))
-    return base.weight * np.array([molecule.properties[base.name] for molecule in molecules])
+    return base.share * np.array([molecule.properties[base.name] for molecule in molecules])
 
 
 def _past_errors[T](
