@@ -1,6 +1,6 @@
-"""What training from scratch gives on the inputs that users bring, through a store and `train`.
+"""What default settings give on the inputs that users bring, through a store and `train`.
 
-    python benchmarks/defaults.py DATA [SECTION ...]
+    python benchmarks/defaults.py DATA [SECTION ...] [--from-scratch]
 
 DATA is as for accuracy.py. The sections are smiles, wrong-label and delta.
 """
@@ -20,13 +20,15 @@ from molscatter.molecules.quantity import ATOMIZATION_ENERGY, ENERGY_UNIT, Quant
 from molscatter.steps.train import train
 from molscatter.storage.store import Store
 
+FROM_SCRATCH = "--from-scratch" in sys.argv
+
 
 def trained(molecules, **options):
     with TemporaryDirectory() as folder:
         store = Store(folder)
         quantities = {ATOMIZATION_ENERGY: Quantity(ENERGY_UNIT, is_energy=True)}
         store.add(molecules, source="data", quantities=quantities)
-        result = train(store, folds=0, from_scratch=True, **options)
+        result = train(store, folds=0, from_scratch=FROM_SCRATCH, **options)
         return load_model(result.model_path), result.record
 
 
@@ -91,5 +93,5 @@ def delta(data):
 SECTIONS = {"smiles": smiles, "wrong-label": wrong_label, "delta": delta}
 
 if __name__ == "__main__":
-    for name in sys.argv[2:] or SECTIONS:
+    for name in [word for word in sys.argv[2:] if word != "--from-scratch"] or SECTIONS:
         SECTIONS[name](Path(sys.argv[1]))

@@ -23,6 +23,7 @@ from molscatter.output.progress import progress_bar, say
 TRIAL_EFFORT = 0.04  # of a network's training, for each of the two that are compared
 TRIAL_MOLECULES = 40  # tell which geometries the labels belong to
 RELAXED_AT_ONCE = 200
+FEWEST_FOR_SHARE = 1000  # molecules; among 400, one label decided whether a share won
 NEARLY_WHOLE = 0.85  # a larger share of the base is not worth another fit
 BEYOND_NOISE = 0.85  # a share is fitted to held-out errors, whose means vary by a tenth
 CLEARLY_LOWER = 0.98  # of the error without it; a smaller gain does not repay its time
@@ -95,7 +96,8 @@ def fit_best(blueprint: Blueprint, data: TrainingSet, start: ModelBase | None) -
     plan, own = started(blueprint, data, start, relax=_labels_fit_minima(start, data))
     best = Choice(plan, own, fit_model(replace(plan, effort=effort), own))
     alone = Choice(blueprint, data, fit_model(replace(blueprint, effort=effort), data))
-    if not (blueprint.is_network or best.fitted.model.geometries.show_slopes):
+    are_many_minima = len(data) >= FEWEST_FOR_SHARE and not best.fitted.model.geometries.show_slopes
+    if are_many_minima and not blueprint.is_network:
         best = _with_best_share(best, alone.fitted, start)
     with_start, without = _scores(best.fitted, alone.fitted)
     helps = with_start < CLEARLY_LOWER * without
