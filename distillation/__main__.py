@@ -19,7 +19,7 @@ from molscatter.models.solvers.threads import reproducible_threads
 from molscatter.scattering.devices import best_device
 from molscatter.workers import usable_cores
 
-TRAINING_CORES = 3  # left to the process that feeds a GPU
+TRAINING_CORES = 6  # left to the process that feeds a GPU
 
 
 def main() -> None:
@@ -28,8 +28,8 @@ def main() -> None:
     parser.add_argument("teacher", type=Path, help="aimnet2_wb97m-d3_ens.jpt")
     parser.add_argument("folder", type=Path, help="for the frames and the checkpoint")
     for field in fields(Plan):
-        how = {"action": "store_true"} if field.type is bool else {"type": field.type}
-        parser.add_argument(f"--{field.name.replace('_', '-')}", default=field.default, **how)
+        option = "--" + field.name.replace("_", "-")
+        parser.add_argument(option, default=field.default, type=field.type)
     given = parser.parse_args()
     plan = Plan(**{field.name: getattr(given, field.name) for field in fields(Plan)})
 

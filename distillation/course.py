@@ -53,7 +53,6 @@ class Plan:
         steps: In each round.
         atoms: In each step.
         rate: The highest learning rate.
-        compiled: Whether a GPU fuses its operations first.
     """
 
     rounds: int = 17
@@ -62,7 +61,6 @@ class Plan:
     steps: int = 1700
     atoms: int = 260
     rate: float = 3e-3
-    compiled: bool = False
 
 
 def composition(frames: Frames) -> Floats:
@@ -114,8 +112,8 @@ class Course:
             name = f"round-{number}"
             if name in drawing:
                 frames = self._with_wandering(_gathered(drawing.pop(name)), number)
-                # The four networks take turns, so the student learns their mean.
-                self._keep(teacher.trusted(frames, [number % 4]), name)
+                # The four networks take turns in pairs, so the student learns their mean.
+                self._keep(teacher.trusted(frames, [number % 4, (number + 1) % 4]), name)
             if "held-out" in drawing:
                 frames = _gathered(drawing.pop("held-out"))
                 self._keep(teacher.trusted(frames, [0, 1, 2, 3]), "held-out")
@@ -172,7 +170,7 @@ class Course:
         if self.network.unit.is_cpu:
             return ShardedGradients(self.network, loss, threads)
         sample = [batch(step) for step in range(30)]
-        return RecordedGradients(self.network, loss, sample, compiled=self.plan.compiled)
+        return RecordedGradients(self.network, loss, sample)
 
     def _log(self, entry: dict[str, float]) -> None:
         """The learning curve: mean absolute errors against the teacher, on held-out families."""

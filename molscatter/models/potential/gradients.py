@@ -1,6 +1,6 @@
 """A batch's gradient: in shards on the CPU's threads, or as one recorded program on a GPU."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import Tensor
 from molscatter.models.potential.frames import Frames
 from molscatter.models.potential.graph import Graph, Pairs, Room
 from molscatter.models.potential.loss import Labels, Loss
-from molscatter.models.potential.network import Network, Outputs
+from molscatter.models.potential.network import Network
 from molscatter.models.solvers.descent import add_gradients
 from molscatter.models.solvers.threads import Threads
 
@@ -56,15 +56,12 @@ class RecordedGradients:
         network: On the GPU.
         loss: What is differentiated.
         sample: Some batches, which set the room that all are padded to.
-        compiled: Whether to fuse the operations first, which takes a minute or two.
 
     Attributes:
         terms: The last batch's terms of the loss.
     """
 
-    def __init__(
-        self, network: Network, loss: Loss, sample: Sequence[Frames], *, compiled: bool = False
-    ) -> None:
+    def __init__(self, network: Network, loss: Loss, sample: Sequence[Frames]) -> None:
         self.network = network
         self.loss = loss
         most = np.max([Pairs(frames, network.readouts).room for frames in sample], axis=0)
@@ -72,11 +69,8 @@ class RecordedGradients:
         device = network.unit.device
         graph, labels = self.prepare(sample[0])
         self._inputs = graph.to(device), labels.to(device)
-        self._parameters: dict[str, Tensor] = dict(network.named_parameters())
-        compute = self._fused() if compiled else self._compute
-        self._replay, (self.terms, *self._gradients) = _recorded(
-            lambda: compute(self._parameters, *self._inputs)
-        )
+        self._parameters = list(network.parameters())
+        self._replay, (self.terms, *self._gradients) = _recorded(self._compute)
 
     def prepare(self, frames: Frames) -> Inputs:
         """On any thread. A batch that exceeds the room loses its most crowded or last frames."""
@@ -90,31 +84,14 @@ class RecordedGradients:
         for own, given in zip(chain(*self._inputs), chain(*inputs), strict=True):
             own.copy_(given, non_blocking=True)
         self._replay()
-        for parameter, gradient in zip(self._parameters.values(), self._gradients, strict=True):
+        for parameter, gradient in zip(self._parameters, self._gradients, strict=True):
             parameter.grad = gradient
 
     @torch.enable_grad()
-    def _compute(self, parameters: dict[str, Tensor], graph: Graph, labels: Labels) -> list[Tensor]:
-        def network(graph: Graph) -> Outputs:
-            return torch.func.functional_call(self.network, parameters, (graph,))
-
-        terms = self.loss(network, graph, labels)
-        found = torch.autograd.grad(terms.sum(), [*parameters.values()], materialize_grads=True)
+    def _compute(self) -> list[Tensor]:
+        terms = self.loss(self.network, *self._inputs)
+        found = torch.autograd.grad(terms.sum(), self._parameters, materialize_grads=True)
         return [terms.detach(), *found]
-
-    def _fused(self) -> Callable[..., list[Tensor]]:
-        """`torch.compile` takes no second derivatives, so they are traced into plain operations."""
-        from torch.fx.experimental.proxy_tensor import make_fx
-
-        names = list(self._parameters)
-
-        def flat(parameters: list[Tensor], graph: list[Tensor], labels: list[Tensor]) -> Iterable:
-            named = dict(zip(names, parameters, strict=True))
-            return self._compute(named, Graph._make(graph), Labels._make(labels))
-
-        traced = make_fx(flat)([*self._parameters.values()], *map(list, self._inputs))
-        fused = torch.no_grad()(torch.compile(traced, dynamic=False, fullgraph=True))
-        return lambda named, graph, labels: fused([*named.values()], [*graph], [*labels])
 
 
 def _recorded(compute: Callable[[], list[Tensor]]) -> tuple[Callable[[], None], list[Tensor]]:
@@ -131,6 +108,6 @@ def _recorded(compute: Callable[[], list[Tensor]]) -> tuple[Callable[[], None], 
 
 
 def _rounded_up(size: float) -> int:
-    """To five bits, so that like samples give the same room and share one compiled program."""
+    """To five bits: a GPU is faster on round sizes."""
     step = 1 << max(int(size).bit_length() - 5, 0)
     return int(np.ceil(size / step)) * step

@@ -22,7 +22,7 @@ from molscatter.output.progress import say
 
 CHECKPOINT_SECONDS = 60
 MAX_GRADIENT_NORM = 1.0  # far below the usual norm, so that no batch outweighs another
-PREPARING_THREADS = 3
+PREPARING_THREADS = 5
 
 
 @dataclass(kw_only=True)
