@@ -188,7 +188,7 @@ SECTIONS = {
     "fchl19": fchl19,
     "kymatio": script("scattering.py", "{}/qm7.extxyz.gz"),
     "volumes": script("volumes.py"),
-    "dft": script("dft_speed.py", "{}/qm7.extxyz.gz"),
+    "dft": script("dft_speed.py", "{}"),
     "generation": script("generation.py", "{}/qm7.extxyz.gz"),
 }
 

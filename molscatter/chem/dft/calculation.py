@@ -4,11 +4,11 @@ import time
 from dataclasses import dataclass, replace
 
 import numpy as np
-from pyscf.dft import libxc
 
-from molscatter.chem.dft.convergence import TOLERANCE, converge
+from molscatter.chem.dft.convergence import TOLERANCE, by_energy, converge
 from molscatter.chem.dft.fitting import fit_atom, fit_molecule
 from molscatter.chem.dft.fock import Array
+from molscatter.chem.dft.forces import forces_on
 from molscatter.chem.dft.ground_state import ground_state
 from molscatter.chem.dft.hamiltonian import Grid, Hamiltonian
 from molscatter.chem.dft.state import State
@@ -17,7 +17,7 @@ from molscatter.chem.methods.contract import FINE_FIT, FreeAtom
 from molscatter.density import Density, FreeAtoms, superpose
 from molscatter.errors import MolscatterError
 from molscatter.molecules.molecule import Molecule
-from molscatter.molecules.units import BOHR, EV_PER_HARTREE, KCAL_PER_HARTREE
+from molscatter.molecules.units import EV_PER_HARTREE, KCAL_PER_HARTREE
 
 TOLERANCE_PER_ATOM = 1e-6  # hartree left to gain on the fine grid
 # Forces are first order in the error of the orbitals, where the energy is second order.
@@ -110,7 +110,14 @@ def refine(hamiltonian: Hamiltonian, state: State, for_forces: bool) -> State:
     """Carry a state to the fine grid. One Fock matrix there usually shows it to be converged."""
     tolerance = TOLERANCE_FOR_FORCES if for_forces else TOLERANCE_PER_ATOM * hamiltonian.mole.natm
     if state.residual < TOLERANCE:
+        points, coarse = hamiltonian.points, state
         state = hamiltonian.regrid(state, Grid.FINE)
+        if state.residual >= tolerance:
+            with hamiltonian.imitated_on(points, coarse=coarse, fine=state):
+                closer = converge(hamiltonian, state, tolerance / 2)
+            state = min(
+                state, hamiltonian.evaluate(closer.orbitals, state.electrons), key=by_energy
+            )
         hamiltonian.cache_basis_values()
         state = converge(hamiltonian, state, tolerance)
         if state.residual < tolerance:
@@ -119,11 +126,3 @@ def refine(hamiltonian: Hamiltonian, state: State, for_forces: bool) -> State:
         f"the SCF did not converge at multiplicity {state.multiplicity}, with DIIS, a level shift, "
         "second-order steps or other guesses; check the geometry, charge and spin"
     )
-
-
-def forces_on(hamiltonian: Hamiltonian, state: State) -> Array:
-    """(atoms, 3), kcal/mol/Å, with the grid moving along with the atoms."""
-    energies = state.orbital_energies[0] if len(state.electrons) == 1 else state.orbital_energies
-    solver = hamiltonian.solver(state.orbitals, state.electrons).set(mo_energy=energies)
-    uses_grid = libxc.xc_type(hamiltonian.theory.functional) != "HF"
-    return -solver.Gradients().set(grid_response=uses_grid).kernel() * KCAL_PER_HARTREE / BOHR

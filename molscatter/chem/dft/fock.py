@@ -17,6 +17,7 @@ type Block = tuple[NDArray[np.intp], Array, Array]
 
 BLOCK_POINTS = 24 * numint.BLKSIZE  # whole blocks of PySCF's screening table
 BLOCK_NUMBERS = 2**18  # of the three-centre tensor, unpacked at a time
+NEARLY_ALL = 0.85  # of the basis functions; leaving out fewer does not repay the copy
 NEGLIGIBLE = 1e-8  # a basis function that stays below this in a block is left out of it
 
 
@@ -45,6 +46,14 @@ class Quadrature(numint.NumInt):
             return super().nr_uks(mol, grids, xc, dms, **options)
         return self._integrate(mol, grids, xc, occupied_orbitals(dms))
 
+    def functional(self, xc: str, orbitals: list[Array]) -> tuple[Array, Array, Array]:
+        """Each spin's `_density`, the energy for each electron, and its slopes by the former."""
+        kind, spins = libxc.xc_type(xc), len(orbitals)
+        rho = np.array([_density(own, kind) for own in orbitals])
+        variables = rho[0] if spins == 1 else rho
+        per_electron, slopes = self.eval_xc_eff(xc, variables, xctype=kind, spin=spins - 1)[:2]
+        return rho, per_electron, slopes.reshape(rho.shape)
+
     def _integrate(
         self, mol: gto.Mole, grids: gen_grid.Grids, xc: str, orbitals: list[Array]
     ) -> tuple[Array, float, Array]:
@@ -52,12 +61,11 @@ class Quadrature(numint.NumInt):
         electrons, energy = np.zeros(spins), 0.0
         half = np.zeros((spins, mol.nao, mol.nao))
         for functions, values, weights in self._blocks(mol, grids, deriv=0 if kind == "LDA" else 1):
-            rho = np.array([_density(c[functions].T @ values, kind) for c in orbitals])
-            variables = rho[0] if spins == 1 else rho
-            per_electron, slopes = self.eval_xc_eff(xc, variables, xctype=kind, spin=spins - 1)[:2]
+            on_grid = [c[functions].T @ values for c in orbitals]
+            rho, per_electron, slopes = self.functional(xc, on_grid)
             electrons += rho[:, 0] @ weights
             energy += rho[:, 0].sum(axis=0) @ (weights * per_electron)
-            for matrix, slope in zip(half, slopes.reshape(rho.shape) * weights, strict=True):
+            for matrix, slope in zip(half, slopes * weights, strict=True):
                 slope[0] /= 2
                 block = values[0] @ np.einsum("xfp,xp->fp", values, slope[:4]).T
                 if kind == "MGGA":
@@ -71,14 +79,23 @@ class Quadrature(numint.NumInt):
         for start in range(len(self._cached) * BLOCK_POINTS, grids.weights.size, BLOCK_POINTS):
             points = slice(start, start + BLOCK_POINTS)
             screen = grids.non0tab[start // numint.BLKSIZE :]
-            values = self.eval_ao(mol, grids.coords[points], deriv, None, screen, NEGLIGIBLE)
-            values = values.reshape(-1, *values.shape[-2:]).transpose(0, 2, 1)
-            functions = np.flatnonzero(np.abs(values[0]).max(axis=1) > NEGLIGIBLE)
-            block = functions, values.take(functions, axis=1), grids.weights[points]
+            block = *basis_values(mol, grids.coords[points], screen, deriv), grids.weights[points]
             self.spare_bytes -= block[1].nbytes
             if self.spare_bytes > 0:
                 self._cached.append(block)
             yield block
+
+
+def basis_values(
+    mol: gto.Mole, coordinates: Array, screen: NDArray[np.uint8], deriv: int
+) -> tuple[NDArray[np.intp], Array]:
+    """The functions that matter at some points, and their (derivatives, functions, points)."""
+    values = numint.eval_ao(mol, coordinates, deriv, None, screen, NEGLIGIBLE)
+    values = values.reshape(-1, *values.shape[-2:]).transpose(0, 2, 1)
+    functions = np.flatnonzero(np.abs(values[0]).max(axis=1) > NEGLIGIBLE)
+    if len(functions) > NEARLY_ALL * mol.nao:
+        return np.arange(mol.nao), values
+    return functions, values.take(functions, axis=1)
 
 
 def _density(orbitals: Array, kind: str) -> Array:

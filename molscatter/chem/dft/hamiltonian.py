@@ -1,9 +1,11 @@
 """The Kohn-Sham energy of one molecule, on a coarse grid for searching or a fine one for labels."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import Enum
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pyscf import lib
@@ -32,6 +34,14 @@ class Grid(Enum):
     FINE = 3, 4
 
 
+class Points(NamedTuple):
+    """A `Grid` around one molecule."""
+
+    grids: gen_grid.Grids
+    nonlocal_grids: gen_grid.Grids
+    quadrature: Quadrature
+
+
 class Hamiltonian:
     """Starts on the draft grid. `memory` is in bytes."""
 
@@ -51,6 +61,7 @@ class Hamiltonian:
             for kind in (rks.RKS, uks.UKS)
         ]
         self._core = self._solvers[0].get_hcore()
+        self._correction, self._offset = np.zeros(()), 0.0
         self.use_grid(Grid.DRAFT)
 
     def use_grid(self, grid: Grid) -> None:
@@ -65,20 +76,41 @@ class Hamiltonian:
         # VV10 is smooth, and its cost is the square of its grid's size.
         nonlocal_grids.level = 1 if grid is Grid.FINE else 0
         grids.build(with_non0tab=True, sort_grids=False)
-        self._quadrature = Quadrature(spare_bytes=0)
-        for solver in self._solvers:
-            solver.set(grids=grids, nlcgrids=nonlocal_grids, _numint=self._quadrature, chkfile=None)
+        self._switch_to(Points(grids, nonlocal_grids, Quadrature(spare_bytes=0)))
         if grid is not Grid.FINE:
             self.cache_basis_values()
+
+    def _switch_to(self, points: Points) -> None:
+        self.points = points
+        for solver in self._solvers:
+            solver.set(grids=points.grids, nlcgrids=points.nonlocal_grids, chkfile=None)
+            solver.set(_numint=points.quadrature)
 
     def regrid(self, state: State, grid: Grid) -> State:
         self.use_grid(grid)
         return self.evaluate(state.orbitals, state.electrons)
 
+    @contextmanager
+    def imitated_on(self, points: Points, *, coarse: State, fine: State) -> Iterator[None]:
+        """A coarser grid, corrected to first order by what one density gives on both.
+
+        Near that density it has almost the fine grid's minimum, at a fraction of the cost.
+        """
+        own = self.points
+        self._switch_to(points)
+        density = self.solver(fine.orbitals, fine.electrons).make_rdm1()
+        self._correction = fine.fock - coarse.fock
+        self._offset = fine.energy - coarse.energy - np.sum(self._correction * density)
+        try:
+            yield
+        finally:
+            self._switch_to(own)
+            self._correction, self._offset = np.zeros(()), 0.0
+
     def cache_basis_values(self) -> None:
         """Worth its memory when the grid will be used again."""
         free_megabytes = self.mole.max_memory - lib.current_memory()[0]
-        self._quadrature.spare_bytes = CACHE_SHARE * 1e6 * free_megabytes
+        self.points.quadrature.spare_bytes = CACHE_SHARE * 1e6 * free_megabytes
 
     def guess(self, name: str) -> Array:
         """The orbitals in the field of one of PySCF's starting densities."""
@@ -109,12 +141,14 @@ class Hamiltonian:
         density = solver.make_rdm1()
         potential = solver.get_veff(dm=density)
         energy = solver.energy_tot(density, self._core, potential)
-        return float(energy), np.reshape(self._core + potential, (-1, *self._core.shape))
+        energy += self._offset + np.sum(self._correction * density)
+        fock = np.reshape(self._core + potential, (-1, *self._core.shape))
+        return float(energy), fock + self._correction
 
     def hole_potentials(self, orbitals: Array) -> Array:
         """The Coulomb matrix of each of (basis, count) orbitals, scaled as exact exchange is."""
         densities = np.einsum("bi,ci->ibc", orbitals, orbitals)
-        omega, far, near = self._quadrature.rsh_and_hybrid_coeff(self.theory.functional)
+        omega, far, near = self.points.quadrature.rsh_and_hybrid_coeff(self.theory.functional)
         coulomb = partial(self._fit.get_jk, densities, with_k=False)
         potentials = near * coulomb()[0]
         if omega:

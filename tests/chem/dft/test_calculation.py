@@ -9,12 +9,14 @@ from pyscf import dft, gto
 from scipy.spatial.transform import Rotation
 
 from molscatter.chem.dft import Method, convergence
-from molscatter.chem.dft.calculation import calculate
+from molscatter.chem.dft.calculation import TOLERANCE_FOR_FORCES, calculate, refine
+from molscatter.chem.dft.forces import forces_on
+from molscatter.chem.dft.ground_state import ground_state
 from molscatter.chem.dft.hamiltonian import Hamiltonian
 from molscatter.chem.methods.relaxation import relax
 from molscatter.errors import MolscatterError
 from molscatter.molecules.molecule import Molecule
-from molscatter.molecules.units import KCAL_PER_HARTREE
+from molscatter.molecules.units import BOHR, KCAL_PER_HARTREE
 
 MEMORY = 4e9
 DEFAULT, SMALL = Method(), Method(basis="sto-3g")
@@ -129,6 +131,46 @@ def test_the_energy_ignores_pose_and_order(seed, order):
     posed = Rotation.random(rng=seed).apply(WATER.positions) + seed % 100
     moved = Molecule(WATER.numbers[order], posed[order])
     assert atomization(moved, SMALL) == pytest.approx(atomization(WATER, SMALL), abs=0.01)
+
+
+HYPOFLUOROUS = Molecule([8, 1, 9], [[0, 0, 0.1], [0.2, 0.8, -0.4], [0, -1.2, -0.6]])
+CATION = replace(HYPOFLUOROUS, charge=1)
+
+
+@pytest.mark.parametrize(
+    ("molecule", "method", "memory"),
+    [
+        (HYPOFLUOROUS, SMALL, MEMORY),
+        (CATION, SMALL, 0),  # the integrals go to disk
+        (HYPOFLUOROUS, Method("lda", "sto-3g"), MEMORY),
+        (CATION, Method("r2scan", "sto-3g"), MEMORY),
+        (HYPOFLUOROUS, Method("camb3lyp", "sto-3g"), MEMORY),
+        (diatomic(1, 1, 1.0, charge=1), DEFAULT, MEMORY),  # no electron has its spin down
+        (diatomic(1, 53, 1.7), DEFAULT, MEMORY),  # a core potential
+        (Molecule([2], [[0, 0, 0]]), DEFAULT, MEMORY),
+    ],
+)
+def test_forces_are_those_of_pyscf_with_a_moving_grid(molecule, method, memory):
+    hamiltonian = Hamiltonian(molecule, method, memory)
+    state = ground_state(hamiltonian, molecule.charge + 1)
+    forces = forces_on(hamiltonian, state)
+    solver = hamiltonian.solver(state.orbitals, state.electrons)
+    expected = -solver.Gradients().set(grid_response=True).kernel() * KCAL_PER_HARTREE / BOHR
+    assert forces == pytest.approx(expected, abs=1e-4)
+
+
+def test_forces_take_two_fock_matrices_on_the_fine_grid(monkeypatch):
+    hamiltonian = Hamiltonian(WATER, DEFAULT, MEMORY)
+    state, grids = ground_state(hamiltonian, 1), []
+    energy_and_fock = hamiltonian.energy_and_fock
+
+    def counted(*arguments):
+        grids.append(hamiltonian.points.grids.level)
+        return energy_and_fock(*arguments)
+
+    monkeypatch.setattr(hamiltonian, "energy_and_fock", counted)
+    assert refine(hamiltonian, state, for_forces=True).residual < TOLERANCE_FOR_FORCES
+    assert grids.count(3) == 2
 
 
 @pytest.mark.parametrize(("charge", "xc"), [(0, "pbe0"), (1, "pbe0"), (1, "hf")])
