@@ -12,12 +12,14 @@ from ase.calculators import calculator
 from molscatter.errors import MolscatterError, UnfamiliarWarning
 from molscatter.models.file import load_model
 from molscatter.models.model import Answer, Model
+from molscatter.models.potential.kind import precise_energies
 from molscatter.molecules.geometry import check_geometry
 from molscatter.molecules.molecule import AS_GIVEN, Molecule
 from molscatter.molecules.state import meaning_of, state_of
 from molscatter.molecules.units import KCAL_PER_EV
 from molscatter.scattering.devices import computing_on
 
+ROUND_OFF = 1e-15  # Å, ASE's default tolerance
 _ASE_OPTIONS = ("restart", "ignore_bad_restart_file", "label", "atoms", "directory")
 
 
@@ -85,8 +87,9 @@ class Calculator(calculator.Calculator):
             raise NoForcesError(f"the model gives no forces: {self.model.lack_of_forces()}")
         return super().get_property(name, atoms, allow_calculation)
 
-    def check_state(self, atoms: Atoms, tol: float = 1e-15) -> list[str]:
-        changes = super().check_state(atoms, tol)
+    def check_state(self, atoms: Atoms, tol: float = ROUND_OFF) -> list[str]:
+        # With no tolerance ASE compares exactly, which is several times quicker.
+        changes = super().check_state(atoms, tol if tol > ROUND_OFF else None)
         # ASE does not look at `info`, where a charge, a spin or a base value may have changed.
         if not changes and self._inputs(atoms) != self._inputs(self.atoms):
             return ["info"]
@@ -99,9 +102,10 @@ class Calculator(calculator.Calculator):
         system_changes: Sequence[str] = calculator.all_changes,
     ) -> None:
         super().calculate(atoms, properties, system_changes)
-        with computing_on(self.device):
+        needs_forces = "forces" in properties
+        with computing_on(self.device), precise_energies(not needs_forces):
             molecule = Molecule.from_atoms(self.atoms, self.parameters)
-            answer = self._answer(molecule, needs_forces="forces" in properties)
+            answer = self._answer(molecule, needs_forces=needs_forces)
             source, charges = self.model.charge_source, None
             if source and ("dipole" in properties or "charges" in properties):
                 charges = source.partial_charges(molecule)

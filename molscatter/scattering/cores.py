@@ -155,6 +155,7 @@ def _native(name: str) -> Callable[[int], Any] | None:
     return getattr(ctypes.CDLL(torch._C.__file__), name, None)
 
 
+@cache
 def keep_freed_memory() -> None:
     """Freeing one large block stops glibc from handing each later array back to the system.
 

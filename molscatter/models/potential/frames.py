@@ -108,10 +108,14 @@ class Frames:
         """An array along the atoms, cut at the frames' ends."""
         return [array[start:end] for start, end in pairwise(self.starts.tolist())]
 
-    def take(self, rows: Rows) -> Self:
+    def atoms_of(self, rows: Rows) -> tuple[Rows, Rows]:
+        """The `starts` of those frames by themselves, and where their atoms are here."""
         sizes = self.starts[rows + 1] - self.starts[rows]
         starts = np.concatenate([[0], np.cumsum(sizes)])
-        atoms = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], sizes)
+        return starts, np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], sizes)
+
+    def take(self, rows: Rows) -> Self:
+        starts, atoms = self.atoms_of(rows)
         arrays = {
             name: array.take(atoms if name in _BY_ATOM else rows, axis=0)
             for name, array in vars(self).items()

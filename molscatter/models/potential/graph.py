@@ -54,18 +54,23 @@ class Graph(NamedTuple):
             return self
         return Graph._make(tensor.to(device) for tensor in self)
 
+    def has_no_charge_or_spin(self) -> bool:
+        """False also where it would have to wait for a GPU to tell."""
+        return self.electrons.is_cpu and not self.electrons.any()
+
     def total(self, values: Tensor) -> Tensor:
         """(atoms, ...) -> (frames, ...)."""
-        zeros = values.new_zeros(len(self.electrons), *values.shape[1:])
+        zeros = values.new_zeros(self.electrons.shape[0], *values.shape[1:])
         return zeros.index_add(0, self.owners, values)
 
     def gather(self, values: Tensor) -> Tensor:
         """Each neighbour's: (atoms, channels) -> (atoms, slots, channels)."""
-        return values.index_select(0, self.neighbours).view(len(values), -1, values.shape[1])
+        atoms, channels = values.shape
+        return values.index_select(0, self.neighbours).view(atoms, -1, channels)
 
     def on_atoms(self, by_offset: Tensor) -> Tensor:
         """A gradient by the offsets, (pairs, 3), as the gradient by the positions, (atoms, 3)."""
-        zeros = by_offset.new_zeros(len(self.species), 3)
+        zeros = by_offset.new_zeros(self.species.shape[0], 3)
         by_second = zeros.index_add(0, self.second, by_offset)
         return by_second.index_add(0, self.first, by_offset, alpha=-1)
 

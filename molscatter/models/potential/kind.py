@@ -1,7 +1,10 @@
 """`neural` as a kind of model: what a saved potential computes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +20,7 @@ from molscatter.models.atomwise.weights import Copies
 from molscatter.models.batch_function import scale_name
 from molscatter.models.kind import Attributions, Function
 from molscatter.models.potential.evaluation import evaluate
+from molscatter.models.potential.exported import Exported
 from molscatter.models.potential.frames import Frames
 from molscatter.models.potential.graph import Pairs
 from molscatter.models.potential.network import Network
@@ -25,7 +29,20 @@ from molscatter.scattering.devices import best_device
 from molscatter.scattering.precision import full_precision
 
 ATTRIBUTED = 100  # molecules, each of which takes a pass of its own
-SMALL = 40  # atoms; up to here double precision costs little, and finite differences need it
+MOST_EXPORTED = 300  # atoms; past this torch is as fast, and it can split one molecule among cores
+MOST_PRECISE = 40  # atoms; for more, double precision would slow ordinary energies too much
+
+_is_precise = ContextVar("molscatter_precise", default=False)
+
+
+@contextmanager
+def precise_energies(wanted: bool) -> Iterator[None]:
+    """Double precision in `with_forces`. Finite differences need it, though it is slower."""
+    token = _is_precise.set(wanted)
+    try:
+        yield
+    finally:
+        _is_precise.reset(token)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,9 +68,13 @@ class Potential(Function):
 
     def with_forces(self, molecules: Sequence[Structure]) -> tuple[Floats, list[Floats]]:
         frames = Frames.of(molecules)
-        is_small = len(frames) == 1 and len(frames.numbers) <= SMALL
-        network = self._network(torch.float64 if is_small else torch.float32)
-        found = evaluate(network, frames, forces=True)
+        largest = frames.sizes.max()
+        if _is_precise.get() and largest <= MOST_PRECISE:
+            found = evaluate(self._network(torch.float64), frames, forces=True)
+        elif best_device().type == "cpu" and largest <= MOST_EXPORTED and self._exported:
+            found = self._exported.evaluate(frames)
+        else:
+            found = evaluate(self._network(), frames, forces=True)
         return found.values, frames.by_frame(found.forces.astype(np.float64))
 
     @property
@@ -95,6 +116,11 @@ class Potential(Function):
 
     def _network(self, dtype: torch.dtype = torch.float32) -> Network:
         return self._copies.get(best_device(), dtype)
+
+    @cached_property
+    def _exported(self) -> Exported | None:
+        network = self._copies.get(torch.device("cpu"), torch.float32)
+        return Exported(network) if Exported.can_run(network) else None
 
     def _frozen(self, device: torch.device, dtype: torch.dtype) -> Network:
         return NEURAL.fitted_module(*self._fitted, device, dtype).freeze()

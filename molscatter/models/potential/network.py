@@ -22,6 +22,8 @@ PASSED_DEGREE = 2
 type Quantity = Literal["energy", "atomization_energy", "dipole", "other"]
 ENERGIES = ("energy", "atomization_energy")
 
+type Weights = dict[str, Tensor]
+
 
 class Outputs(NamedTuple):
     """What the network finds for some frames.
@@ -44,6 +46,8 @@ class Network(nn.Module):
     Products of the fields update the fields and the states, and the fields are passed on to the
     neighbours. A weight's leading axis has an entry for each order, or for each but the last.
     `Neural` describes the arguments.
+
+    Sizes are read from `shape`, since `len` would fix them in the graph that `exported.py` runs.
     """
 
     unit: Tensor
@@ -100,11 +104,16 @@ class Network(nn.Module):
             "common_output": ((hidden, 1), 0.0),
         }
         self.layout = self.by_element | self.by_degree | self.by_order | self.shared
+        stacked = self.by_degree | self.by_order
+        self._keys = [
+            {name: f"{name}_{order}" for name, (shape, _) in stacked.items() if order < shape[0]}
+            for order in range(orders)
+        ]
         for name, (shape, _) in self.layout.items():
             self.register_parameter(name, nn.Parameter(torch.zeros(shape)))
         self.register_buffer("unit", torch.ones(()))
         self.register_buffer("free_atoms", torch.zeros(elements, dtype=torch.float64))
-        self._frozen: dict | None = None
+        self._frozen: Weights | None = None
 
     @torch.no_grad()
     def initialise(self, *, unit: float, seed: int) -> None:
@@ -119,13 +128,13 @@ class Network(nn.Module):
 
     def freeze(self) -> "Network":
         """Arrange the weights once and for all. They may not change or move after this."""
-        self._frozen = self.requires_grad_(False)._weights()
+        self._frozen = self.requires_grad_(False).arranged()
         return self
 
-    def forward(self, graph: Graph) -> Outputs:
-        weights = self._frozen or self._weights()
-        squares = graph.offsets.square().sum(1)
-        near = len(graph.kinds)
+    def forward(self, graph: Graph, weights: Weights | None = None) -> Outputs:
+        weights = weights or self._frozen or self.arranged()
+        squares = graph.offsets.square() @ graph.offsets.new_ones(3)  # `sum` is slow on so few
+        near = graph.kinds.shape[0]
         near_squares = squares[:near]
         lengths = near_squares.sqrt()
         taper = (near_squares * -(self.readouts.cutoff**-2) + 1).relu().square()
@@ -134,10 +143,11 @@ class Network(nn.Module):
         start = weights["radial_start"].index_select(0, graph.kinds)
         gaussians = self.tables.gaussians(near_squares)
         radial = silu(torch.addmm(start, gaussians, weights["radial_reader"])) * taper[:, None]
+        harmonics = self.tables.harmonics(directions).index_select(0, graph.pairs)
         states = self._scatter(
             graph,
-            harmonics=self.tables.harmonics(directions.index_select(0, graph.pairs) * graph.signs),
-            radial=radial.index_select(0, graph.pairs) * graph.signs.abs(),
+            harmonics=harmonics * self.tables.parities(graph.signs),
+            radial=radial.index_select(0, graph.pairs),
             weights=weights,
         )
 
@@ -160,24 +170,27 @@ class Network(nn.Module):
         by_pair, own = self.physics.long_range(graph, squares, charges)
         repulsion = self.physics.repulsion(graph.kinds, near_squares, lengths)
         values = values.index_add(
-            0, graph.first, by_pair + pad(repulsion, (0, len(by_pair) - near))
+            0, graph.first, by_pair + pad(repulsion, (0, by_pair.shape[0] - near))
         )
         values = torch.lerp((values + own).double(), self.free_atoms.double()[graph.species], free)
         return Outputs(graph.total(values), charges, states)
 
-    def _scatter(self, graph: Graph, *, harmonics: Tensor, radial: Tensor, weights: dict) -> Tensor:
+    def _scatter(
+        self, graph: Graph, *, harmonics: Tensor, radial: Tensor, weights: Weights
+    ) -> Tensor:
         """The last states, (atoms, hidden), from the slots' two factors of the wavelets."""
         states = weights["state_start"].index_select(0, graph.species)
-        harmonics = harmonics.view(len(states), -1, harmonics.shape[1]).mT
+        harmonics = harmonics.view(states.shape[0], -1, harmonics.shape[1]).mT
         sources = graph.gather(weights["far_source"].index_select(0, graph.species))
         sources = sources + weights["near_source"].index_select(0, graph.species)[:, None]
         fields = states.new_zeros(())
-        for order, weight in enumerate(weights["orders"]):
+        for order in range(self.orders):
+            weight = {name: weights[key] for name, key in self._keys[order].items()}
             summed = torch.bmm(harmonics, sources * (radial @ weight["shapes"]).view_as(sources))
             fields = torch.baddbmm(fields, summed.transpose(0, 1), weight["mixing"])
             # Products of products would otherwise grow without bound on an unusual geometry.
             size = (fields * fields).sum(0).sum(1, keepdim=True)
-            fields = fields * (size * (0.25 / fields[:, 0].numel()) + 1).rsqrt()
+            fields = fields * (size * (0.25 / fields.shape[0] / fields.shape[2]) + 1).rsqrt()
 
             left, right = torch.bmm(fields, weight["left"]), torch.bmm(fields, weight["right"])
             is_last = order == self.orders - 1
@@ -194,7 +207,7 @@ class Network(nn.Module):
                 fields = fields + _passed(graph, radial, fields, weight)
         return states
 
-    def _weights(self) -> dict:
+    def arranged(self) -> Weights:
         """The parameters in the forms that `forward` reads: by order, by lm, and by pair."""
         found = {name: getattr(self, name) for name in self.layout}
         for name in ("mixing", "from_passed"):
@@ -202,11 +215,9 @@ class Network(nn.Module):
         for name in self.by_degree:
             lm = found[name].shape[1] ** 2
             found[name] = found[name].index_select(1, self.tables.degrees[:lm])
-        stacked = {name: found.pop(name).unbind() for name in self.by_degree | self.by_order}
-        found["orders"] = [
-            {name: each[order] for name, each in stacked.items() if order < len(each)}
-            for order in range(self.orders)
-        ]
+        for name in self.by_degree | self.by_order:
+            for keys, own in zip(self._keys, found.pop(name).unbind(), strict=False):
+                found[keys[name]] = own
         found["radial_start"] = (found["radial_start"][:, None] + found["radial_start"]).flatten(
             0, 1
         )
@@ -214,19 +225,21 @@ class Network(nn.Module):
         return found
 
 
-def _passed(graph: Graph, radial: Tensor, fields: Tensor, weight: dict) -> Tensor:
+def _passed(graph: Graph, radial: Tensor, fields: Tensor, weight: Weights) -> Tensor:
     """The neighbours' own fields, summed in radial shells. They carry the torsions."""
     lm, atoms = len(weight["to_pass"]), fields.shape[1]
     sent = graph.gather(torch.bmm(fields[:lm], weight["to_pass"]).transpose(0, 1).flatten(1))
-    shells = (radial @ weight["shells"]).view(atoms, sent.shape[1], -1)
+    shells = radial @ weight["shells"]
+    is_filled = graph.signs.abs() @ shells.new_ones(1, shells.shape[1])  # broadcasting is slower
+    shells = (shells * is_filled).view(atoms, sent.shape[1], -1)
     summed = torch.bmm(shells.mT, sent).unflatten(2, (lm, -1))
     mixed = torch.bmm(summed.permute(2, 0, 1, 3).flatten(2), weight["from_passed"])
     return pad(mixed, (0, 0, 0, 0, 0, len(fields) - lm))
 
 
-def _with_charge_and_spin(graph: Graph, states: Tensor, weights: dict) -> Tensor:
+def _with_charge_and_spin(graph: Graph, states: Tensor, weights: Weights) -> Tensor:
     """A positive charge, a negative one and the spin are each shared out over the atoms."""
-    if graph.electrons.is_cpu and not graph.electrons.any():
+    if graph.has_no_charge_or_spin():
         return states
     charge, spin = graph.electrons.unbind(1)
     totals = torch.stack([charge.relu(), (-charge).relu(), spin], dim=1)
@@ -242,9 +255,8 @@ def _conserved(graph: Graph, squares: Tensor, raw: Tensor, logits: Tensor) -> Te
     first, second = graph.first, graph.second
     reach = (squares.square() * -(LONG_RANGE**-4) + 1).relu().square()
     crowds = torch.ones_like(raw).index_add(0, first, reach).index_add(0, second, reach)
-    both = torch.stack([raw, crowds], dim=1)
-    near, far = both.index_select(0, first).unbind(1), both.index_select(0, second).unbind(1)
-    flows = 2 * reach * (near[0] - far[0]) / (near[1] + far[1])
+    excess = raw.index_select(0, first) - raw.index_select(0, second)
+    flows = 2 * reach * excess / (crowds.index_select(0, first) + crowds.index_select(0, second))
     shares = _shares(graph, logits) * graph.electrons[:, 0].index_select(0, graph.owners)
     return shares.index_add(0, first, flows).index_add(0, second, flows, alpha=-1)
 

@@ -19,6 +19,7 @@ class Tables(nn.Module):
     degrees: Tensor
     exponents: Tensor
     by_degree: Tensor
+    by_parity: Tensor
     centre: Tensor
     whitening: Tensor
     nodes: Tensor
@@ -31,9 +32,11 @@ class Tables(nn.Module):
         self.L, self.cutoff = readouts.L, readouts.cutoff
         degrees = torch.tensor([l for l in range(self.L + 1) for _ in range(2 * l + 1)])
         by_degree = (torch.arange(self.L + 1)[:, None] == degrees) / (2 * degrees + 1).sqrt()
+        by_parity = torch.arange(2)[:, None] == degrees % 2
         exponents = -0.5 / torch.tensor(readouts.scales) ** 2
         self.register_buffer("degrees", degrees, persistent=False)
         self.register_buffer("by_degree", by_degree, persistent=False)
+        self.register_buffer("by_parity", by_parity.float(), persistent=False)
         self.register_buffer("exponents", exponents, persistent=False)
         for name in ("centre", "whitening", "nodes", "from_powers", "to_sphere", "from_sphere"):
             self.register_buffer(name, torch.zeros(0))
@@ -61,6 +64,8 @@ class Tables(nn.Module):
             "from_sphere": (harmonics * norms * weights[:, None]).T / 2,
         }
         for name, table in tables.items():
+            # LAPACK's round-off varies from call to call, and would rename a checkpoint.
+            table = table.round(decimals=11) + 0.0
             setattr(self, name, table.contiguous().to(self.exponents))
 
     def gaussians(self, squares: Tensor) -> Tensor:
@@ -72,6 +77,10 @@ class Tables(nn.Module):
     def harmonics(self, directions: Tensor) -> Tensor:
         """With a mean square of 1: (edges, 3) unit vectors -> (edges, lm)."""
         return (directions @ self.nodes + SHIFT) ** self.L @ self.from_powers
+
+    def parities(self, signs: Tensor) -> Tensor:
+        """What turns the harmonics round, or erases them: (edges, 1) -> (edges, lm)."""
+        return torch.cat([signs.abs(), signs], dim=1) @ self.by_parity
 
     def product(self, left: Tensor, right: Tensor) -> Tensor:
         """Of two functions on the sphere, each (lm, atoms, channels), exactly up to degree L."""

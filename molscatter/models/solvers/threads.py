@@ -14,6 +14,8 @@ from functools import cache
 import torch
 from threadpoolctl import ThreadpoolController
 
+from molscatter.scattering.cores import keep_freed_memory
+
 
 @dataclass(frozen=True)
 class Threads:
@@ -39,9 +41,7 @@ class Threads:
 def reproducible_threads(device: torch.device) -> Iterator[Threads]:
     """Hold torch and BLAS to one thread, and yield as many `Threads` as torch had."""
     count = torch.get_num_threads()
-    # Freeing one large block stops glibc from handing each later array back to the system,
-    # which would cost a page fault for every 4 kB.
-    torch.empty(30 << 20, dtype=torch.uint8, device="cpu")
+    keep_freed_memory()
     with ExitStack() as stack:
         stack.callback(torch.set_num_threads, count)
         torch.set_num_threads(1)
