@@ -7,6 +7,7 @@ Energies are in kcal/mol. AIMNET2 is the file that `distillation` takes.
 
 import argparse
 import csv
+import time
 import warnings
 from collections import defaultdict
 from functools import cache
@@ -14,15 +15,18 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from benchmarks.simulation import MEV_PER_KCAL, call_times, dynamics, read
 from distillation.teacher import FREE_ATOMS, Teacher
 from molscatter import Calculator, UnfamiliarWarning, fit, load_model
+from molscatter.chem.generation.search import low_conformers
 from molscatter.chem.methods.contract import TOTAL_ENERGY, Request
 from molscatter.chem.readers import from_smiles
 from molscatter.chem.rebuilding import rebuild
 from molscatter.chem.xtb import XTB
-from molscatter.models.minima.conformers import lowest_conformers
+from molscatter.models.minima.conformers import TOLERANCE, lowest_conformers
+from molscatter.models.minima.descent import race
 from molscatter.models.potential.frames import Frames
 from molscatter.molecules.bonds import changed_bonds
 from molscatter.molecules.molecule import Molecule
@@ -141,10 +145,14 @@ def smiles(options):
     print(f"  from SMILES: {score(model, list(filter(None, built)), labels[is_built])}")
 
 
-def drugs(options):
+def drug_like(options):
     """Molecules of `conformers`, which training never saw, built from their bonds."""
     firsts = {a.info["molecule"]: m for a, m in covered(read(options.data, "transfer/conformers"))}
-    built = list(filter(None, map(rebuild, list(firsts.values())[::10])))[:50]
+    return list(filter(None, map(rebuild, list(firsts.values())[::10])))[:50]
+
+
+def drugs(options):
+    built = drug_like(options)
     minima = lowest_conformers(ORGANIC.surface, built)
     # Where relaxing breaks every conformer, the one that was built comes back.
     intact = sum(
@@ -166,6 +174,26 @@ def speed(options):
         print(f"  {len(atoms)} atoms: {call_times(atoms, calls, repeats=15)}")
 
 
+def from_text(options):
+    """SMILES to an energy, with the conformer search, beside the same conformers relaxed by xTB."""
+    molecules = drug_like(options)[::5][:: options.every]
+    texts = [molecule.smiles for molecule in molecules]
+    ORGANIC.assess("CCO")
+    with threadpool_limits(1):
+        start = time.process_time()
+        ORGANIC.assess(texts)
+        ours = (time.process_time() - start) / len(texts)
+        conformers = [low_conformers(from_smiles(text)) for text in texts]
+        start = time.process_time()
+        race(by_xtb, conformers, TOLERANCE)
+        theirs = (time.process_time() - start) / len(texts)
+    atoms = np.mean([len(molecule.numbers) for molecule in molecules])
+    print(
+        f"  {len(texts)} molecules of {atoms:.0f} atoms, on one core: {ours:.2f} s each; "
+        f"relaxing their conformers by xTB takes {theirs:.1f} s, {theirs / ours:.1f}x"
+    )
+
+
 SECTIONS = {
     "spice": spice,
     "torsions": lambda options: relative("torsions", options),
@@ -176,6 +204,7 @@ SECTIONS = {
     "smiles": smiles,
     "drugs": drugs,
     "speed": speed,
+    "from-text": from_text,
 }
 
 

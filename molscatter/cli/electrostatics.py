@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from molscatter.cli.inputs import CountOption, FilesArgument, SmilesOption, sample_of
-from molscatter.cli.options import SeedOption
+from molscatter.cli.options import DeviceOption, SeedOption
 
 
 def electrostatics(
@@ -16,6 +16,7 @@ def electrostatics(
     width: Annotated[float, typer.Option(metavar="Å", help="Of each nucleus's Gaussian.")] = 0.225,
     count: CountOption = 10,
     seed: SeedOption = 0,
+    device: DeviceOption = None,
 ) -> None:
     """Print, as CSV, the Coulomb energy of the nuclear charges from a few wavelet norms.
 

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from molscatter.cli.inputs import CountOption, FilesArgument, SmilesOption, sample_of
-from molscatter.cli.options import PictureOption, SeedOption
+from molscatter.cli.options import DeviceOption, PictureOption, SeedOption
 from molscatter.cli.outputs import ForceOption
 from molscatter.errors import MolscatterError
 
@@ -28,6 +28,7 @@ def invert(
     seed: SeedOption = 0,
     out: PictureOption = None,
     force: ForceOption = False,
+    device: DeviceOption = None,
 ) -> None:
     """Recover molecules from their coefficients, and print how near each comes, as CSV.
 

@@ -17,6 +17,10 @@ def run(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Run the whole pipeline: molecules, labels, features, a model and its report."""
+    from molscatter.flows import server
+
+    server.connect()  # it starts while the rest is imported
+
     from molscatter.flows.recipe import BUILT_IN
     from molscatter.steps.journal import recording
 
@@ -30,7 +34,6 @@ def _carry_out(recipe: Path, store: Path, device: str | None) -> None:
     from molscatter.storage.store import Store
 
     loaded = load_recipe(recipe)
-    server.connect()  # it starts while the rest is imported
 
     from molscatter.flows.checks import check, check_schedule
     from molscatter.flows.pipeline import pipeline

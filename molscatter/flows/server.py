@@ -21,6 +21,7 @@ from molscatter.workers import exit_with_parent
 HOST = "127.0.0.1"
 USUAL_PORT = 4200
 PASSWORD_FILE = "password"
+DATABASE_FILE = "prefect.db"
 
 
 def connect(home: Path | None = None, port: int | None = None) -> str | None:
@@ -103,7 +104,7 @@ def _listen(home: Path | None, port: int | None) -> socket.socket:
 def _start(listener: socket.socket, home: Path, temporary: bool) -> None:
     settings = {
         "PREFECT_SERVER_API_AUTH_STRING": os.environ["PREFECT_API_AUTH_STRING"],
-        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home}/prefect.db",
+        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home / DATABASE_FILE}",
         "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
@@ -114,6 +115,7 @@ def _start(listener: socket.socket, home: Path, temporary: bool) -> None:
     command = [sys.executable, "-m", __name__, str(listener.fileno())]
     if temporary:
         command.append(str(home))
+        settings["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = "false"
     with (home / "server.log").open("wb") as log:
         server = subprocess.Popen(
             command,
@@ -136,10 +138,28 @@ def _serve(descriptor: str, scratch: str | None = None) -> None:
     from prefect.server.api.server import create_app
 
     app = create_app(ephemeral=scratch is not None, final=True)
+    if scratch:
+        _create_tables(Path(scratch, DATABASE_FILE))
     gc.freeze()
     gc.enable()
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on"))
     server.run([socket.socket(fileno=int(descriptor))])
+
+
+def _create_tables(file: Path) -> None:
+    """Prefect would go through all its migrations, which takes half of the server's start."""
+    from prefect.server.database.orm_models import Base
+    from sqlalchemy import create_engine
+    from sqlalchemy.schema import CreateIndex, CreateTable
+
+    engine = create_engine(f"sqlite:///{file}")
+    with engine.begin() as connection:
+        connection.exec_driver_sql("PRAGMA synchronous = OFF")  # it is deleted after the run
+        for table in Base.metadata.tables.values():
+            connection.execute(CreateTable(table))
+            for index in table.indexes:  # some are declared twice
+                connection.execute(CreateIndex(index, if_not_exists=True))
+    engine.dispose()
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from molscatter.features.fields import moduli_of_gaussians
 from molscatter.features.frames import align
 from molscatter.features.integrals import refuse_too_large
 from molscatter.models.arrays import Floats
+from molscatter.scattering.devices import best_device
 from molscatter.scattering.grid import Grid, box_of
 from molscatter.scattering.wavelets import amplitude
 
@@ -57,8 +58,8 @@ def wavelet_sum(positions: Floats, charges: Floats, width: float, precision: flo
         raise MolscatterError(
             f"give a precision from {FINEST_PRECISION:g} to 1, and a width from 0.01 to 100"
         )
-    centres = align(torch.tensor(positions, dtype=torch.float64))[None]
-    weights = torch.tensor(charges, dtype=torch.float64)[None, None]
+    centres = align(torch.tensor(positions, dtype=torch.float64))[None].to(best_device())
+    weights = centres.new_tensor(charges)[None, None]
     # What is left out falls as s⁴ below the finest scale, and as 1/s³ above the coarsest.
     finest = width * precision**0.25
     coarsest = (2 * width + centres.norm(dim=2).max().item()) * precision ** (-1 / 3)

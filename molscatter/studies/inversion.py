@@ -11,6 +11,7 @@ from molscatter.features.batch import Batch
 from molscatter.features.descriptor import Descriptor
 from molscatter.models.arrays import Floats
 from molscatter.molecules.geometry import Structure
+from molscatter.scattering.devices import best_device
 from molscatter.scattering.synthesis import descend, synthesize
 from molscatter.scattering.volumes import HarmonicScattering3D
 
@@ -49,10 +50,10 @@ def recover_geometry(
             numbers=numbers,
             positions=positions,
             sizes=[len(numbers)],
-            device=torch.device("cpu"),
+            device=best_device(),
             dtype=torch.float64,
         )
-        return descriptor.compute(batch)[0]
+        return descriptor.compute(batch)[0].cpu()
 
     wanted = features(torch.tensor(original.positions))
     labels = descriptor.labels()
@@ -90,14 +91,14 @@ def recover_volume(original: NDArray[np.float32], steps: int = 100, seed: int = 
     """A volume without negative values that has the original's coefficients, from a noisy blob."""
     scattering = HarmonicScattering3D(
         J=2, shape=original.shape, sigma_0=1.0, integral_powers=(1, 2, 3)
-    )
-    wanted = scattering(torch.from_numpy(original))
+    ).to(best_device())
+    wanted = scattering(torch.from_numpy(original).to(best_device()))
     offsets = np.indices(original.shape).T - np.array(original.shape) / 2
     blob = np.exp(-np.square(offsets / original.shape * 7).sum(-1).T / 2)
     blob *= np.random.default_rng(seed).uniform(0.5, 1.5, blob.shape)
     blob *= original.sum() / blob.sum()
     found = synthesize(scattering, wanted, start=blob, nonnegative=True, steps=steps)
-    return Recovered(found.signal.double().numpy(), found.mismatch)
+    return Recovered(found.signal.double().cpu().numpy(), found.mismatch)
 
 
 def _group_sizes(values: Tensor, labels: dict[str, np.ndarray]) -> Tensor:

@@ -46,14 +46,15 @@ def is_unfit(graph: Chem.Mol) -> bool:
     )
 
 
-def minimize(field: ForceField) -> bool:
+def minimize(field: ForceField, tolerance: float = 1e-4) -> bool:
     """Relaxes the field's conformer, and says whether it reached a minimum.
 
     RDKit reports success also where its line search has stalled, so the forces decide.
+    `tolerance` is RDKit's, on a scaled gradient.
     """
     for _ in range(3):
         try:
-            field.Minimize(maxIts=2000)
+            field.Minimize(maxIts=2000, forceTol=tolerance)
         except RuntimeError:  # how RDKit reports a line search that went astray
             return False
         field.CalcEnergy()  # refreshes its cached distances

@@ -7,6 +7,7 @@ best few combinations go on to the next bond, which takes no minimization.
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from math import gcd, lcm
 from typing import NamedTuple
 
 import numpy as np
@@ -25,8 +26,9 @@ from molscatter.molecules.molecule import BUILT_BY_XTB, Molecule
 type Positions = NDArray[np.float64]
 
 MAX_ATOMS = 150  # past this a few conformers of millions are not worth their seconds
-MOST_RING_SHAPES, MOST_MINIMIZED, MOST_KEPT = 8, 20, 8
+MOST_RING_SHAPES, MOST_MINIMIZED, MOST_KEPT = 8, 12, 8
 BEAM = 12
+TOLERANCE = 5e-3  # it leaves a minimum within about 0.01 kcal/mol
 WINDOW = 5.0  # kcal/mol above the lowest; MMFF94 misranks conformers by 1 or 2
 
 _END = "[!D1;!$(*#*);!$([D4](-[#1])(-[#1])-[#1]);!$([D4](F)(F)F)]"
@@ -39,8 +41,8 @@ class _Rotor(NamedTuple):
     axis: tuple[int, int]
     side: list[int]
     """The atoms that turn."""
-    stops: int
-    """In a full turn."""
+    angles: NDArray[np.float64]
+    """Of its other stops."""
 
 
 def low_conformers(molecule: Molecule) -> list[Molecule]:
@@ -99,11 +101,15 @@ def _search(graph: Chem.Mol) -> list[Positions]:
     turned = [found for _, shape in _distinct(minima) for found in _turned(field, shape, rotors)]
     known = {energy for energy, _ in minima}
     starts = [start for energy, start in _distinct(turned) if energy not in known]
-    for start in starts[: min(2 * len(rotors), MOST_MINIMIZED)]:
+    for start in starts[: min(1 + 3 * len(rotors) // 2, MOST_MINIMIZED)]:
         trial = Chem.Mol(graph)
         trial.GetConformer().SetPositions(start)
         own_field, _ = force_field(trial)
-        if minimize(own_field) and has_its_bonds(trial) and has_its_stereochemistry(trial):
+        if (
+            minimize(own_field, TOLERANCE)
+            and has_its_bonds(trial)
+            and has_its_stereochemistry(trial)
+        ):
             minima.append((own_field.CalcEnergy(), trial.GetConformer().GetPositions()))
     kept = _distinct(minima)[: min(2 + freedom // 2, MOST_KEPT)]
     return [positions for energy, positions in kept if energy < kept[0][0] + WINDOW]
@@ -117,12 +123,25 @@ def _ring_shapes(graph: Chem.Mol, count: int) -> Iterator[Positions]:
 
 def _rotors(graph: Chem.Mol) -> list[_Rotor]:
     steps = Chem.GetDistanceMatrix(graph)
+    axes = graph.GetSubstructMatches(ROTOR)
+    movable = {atom for match in (*axes, *graph.GetSubstructMatches(FLAP)) for atom in match}
+    ranks = Chem.CanonicalRankAtoms(graph, breakTies=False)
+
+    def symmetry(end: int, other: int) -> int:
+        """How often a rigid group repeats in a turn: twice for phenyl, thrice for t-butyl."""
+        atom, group = graph.GetAtomWithIdx(end), np.flatnonzero(steps[end] < steps[other])
+        arms = [ranks[n.GetIdx()] for n in atom.GetNeighbors() if n.GetIdx() != other]
+        is_flat = atom.GetHybridization() == Chem.HybridizationType.SP2
+        is_regular = len(set(arms)) == 1 and len(arms) == (2 if is_flat else 3)
+        return len(arms) if is_regular and movable.intersection(group) == {end} else 1
+
     rotors = []
-    for first, second in graph.GetSubstructMatches(ROTOR):
+    for first, second in axes:
         ends = [graph.GetAtomWithIdx(end).GetHybridization() for end in (first, second)]
         stops = (3, 6, 2)[ends.count(Chem.HybridizationType.SP2)]
         side = np.flatnonzero(steps[second] < steps[first]).tolist()
-        rotors.append(_Rotor((first, second), side, stops))
+        distinct = stops // gcd(stops, lcm(symmetry(first, second), symmetry(second, first)))
+        rotors.append(_Rotor((first, second), side, 2 * np.pi / stops * np.arange(1, distinct)))
     return rotors
 
 
@@ -138,13 +157,13 @@ def _turned(
 
 
 def _stops(positions: Positions, rotor: _Rotor) -> Positions:
-    """(stops - 1, atoms, 3): the rotor at each of its other stops."""
+    """(angles, atoms, 3): the rotor at each of its other stops."""
     base, tip = positions[list(rotor.axis)]
     x, y, z = axis = (tip - base) / np.linalg.norm(tip - base)
     arms = positions[rotor.side] - tip
     across = arms @ np.array([[0, z, -y], [-z, 0, x], [y, -x, 0]])
     outward = arms - np.outer(arms @ axis, axis)
-    angles = 2 * np.pi / rotor.stops * np.arange(1, rotor.stops)[:, None, None]
+    angles = rotor.angles[:, None, None]
     turned = np.repeat(positions[None], len(angles), axis=0)
     turned[:, rotor.side] += np.sin(angles) * across + (np.cos(angles) - 1) * outward
     return turned

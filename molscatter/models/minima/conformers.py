@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
+import torch
+
 from molscatter.models.minima.descent import Descent, Tolerance, race
 from molscatter.models.minima.surface import Surface
 from molscatter.molecules.batches import batches_by_atoms
 from molscatter.molecules.bonds import changed_bonds
 from molscatter.molecules.molecule import Molecule, is_built
+from molscatter.scattering.cores import across_threads
 
 TOLERANCE = Tolerance(force=0.3, fall=1e-3)
 SEARCHED_ATOMS = 5000  # at a time, which bounds the memory
@@ -21,9 +24,7 @@ def lowest_conformers(surface: Surface, molecules: Sequence[Molecule]) -> list[M
     lowest = list(molecules)
     built = [row for row, molecule in enumerate(molecules) if is_built(molecule.geometry)]
     for rows in batches_by_atoms(built, SEARCHED_ATOMS, lambda row: len(molecules[row].numbers)):
-        from molscatter.chem.generation.search import low_conformers  # RDKit is slow to import
-
-        starts = {row: low_conformers(molecules[row]) for row in rows}
+        starts = dict(zip(rows, _searched([molecules[row] for row in rows]), strict=True))
         while starts:
             raced = zip(
                 starts.items(), race(surface, list(starts.values()), TOLERANCE), strict=True
@@ -42,3 +43,13 @@ def lowest_conformers(surface: Surface, molecules: Sequence[Molecule]) -> list[M
                 elif intact:  # they were given up for one that reacted
                     starts[row] = intact
     return lowest
+
+
+def _searched(molecules: Sequence[Molecule]) -> list[list[Molecule]]:
+    """Each one's `low_conformers`. RDKit lets other threads run while it minimizes."""
+    from rdkit import rdBase  # slow to import
+
+    from molscatter.chem.generation.search import low_conformers
+
+    with rdBase.BlockLogs():  # or the first thread to finish would turn the others' logs back on
+        return list(across_threads(low_conformers, molecules, torch.device("cpu")))
