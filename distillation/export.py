@@ -1,10 +1,11 @@
-"""Trace the potential and its gradient into `forces.onnx`. Run it after a change to the network.
+"""Trace the graphs that `exported.py` runs. Run it after a change to the network or its loss.
 
 python -m distillation.export
 """
 
 import os
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from ase.build import molecule
@@ -15,14 +16,24 @@ from torch.nn.functional import pad
 
 from molscatter.features.readouts import Readouts
 from molscatter.models.potential.evaluation import with_forces
-from molscatter.models.potential.exported import GRAPH_PATH, ORDERS, WIDTH, own_tensors
+from molscatter.models.potential.exported import (
+    DISPERSION,
+    FOLDER,
+    ORDERS,
+    SLOPE,
+    WIDTH,
+    constants_of,
+)
 from molscatter.models.potential.frames import Frames
 from molscatter.models.potential.graph import Graph, Pairs
-from molscatter.models.potential.network import Network
+from molscatter.models.potential.loss import Labels, Loss
+from molscatter.models.potential.network import Network, Outputs
+
+type Tensors = dict[str, Tensor]
 
 aten = torch.ops.aten
 
-# Primes that no other size equals, so that they tell which axes are left free.
+# No other size equals these, so they tell which axes are left free.
 ELEMENTS, HIDDEN = (1, 5, 6, 7, 8, 9, 17), 53
 FREE_SIZES = {len(ELEMENTS), len(ELEMENTS) ** 2, HIDDEN, HIDDEN + WIDTH + 4 * (WIDTH // 2)}
 
@@ -77,28 +88,39 @@ REWRITTEN: dict[object, Callable] = {
 }
 
 
-def main() -> None:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # the exporter may import ONNX Runtime
-    readouts = Readouts(elements=ELEMENTS)
-    network = Network(readouts, orders=ORDERS, width=WIDTH, hidden=HIDDEN, quantity="energy")
-    network.initialise(unit=1.0, seed=0)
-    network.float().freeze()
-    frames = Frames.of([molecule(name) for name in ("biphenyl", "C6H6", "H2O", "CH4", "NH3")])
-    graph, own, weights = Pairs(frames, readouts).graph(), own_tensors(network), network.arranged()
-    inputs = graph._asdict() | own | weights
+def _run(network: Network, given: Tensors) -> Callable[[Graph], Outputs]:
+    """The network, with the `given` tensors in the place of its own."""
+    own = {name: given[name] for name in [*dict(network.named_buffers()), DISPERSION]}
+    return lambda graph: torch.func.functional_call(network, own, (graph, given))
 
-    def traced(*tensors: Tensor) -> tuple[Tensor, ...]:
-        given = dict(zip(inputs, tensors, strict=True))
-        graph = _AnyGraph._make(given[name] for name in Graph._fields)
-        constants = {name: given[name] for name in own}
-        arranged = {name: given[name] for name in weights}
-        outputs, forces = with_forces(
-            lambda graph: torch.func.functional_call(network, constants, (graph, arranged)), graph
-        )
-        return outputs.values.detach(), outputs.charges.detach(), forces
+
+def _forces(network: Network, given: Tensors) -> Tensors:
+    graph = _AnyGraph._make(given[name] for name in Graph._fields)
+    outputs, forces = with_forces(_run(network, given), graph)
+    return {"values": outputs.values, "charges": outputs.charges, "forces": forces}
+
+
+def _gradients(network: Network, names: list[str], given: Tensors) -> Tensors:
+    weights = {name: given[name].detach().requires_grad_() for name in names}
+    graph = _AnyGraph._make(given[name] for name in Graph._fields)
+    labels = Labels._make(given[name] for name in Labels._fields)
+    loss = Loss(forces=1, differences=1, charges=1)
+    total = (loss(_run(network, given | weights), graph, labels) * given["term_weights"]).sum()
+    slopes = zip(
+        names, torch.autograd.grad(total, [*weights.values()], allow_unused=True), strict=True
+    )
+    return {SLOPE + name: slope for name, slope in slopes if slope is not None}
+
+
+def _export(compute: Callable[[Tensors], Tensors], inputs: Tensors, name: str) -> None:
+    """Torch exports no gradients, so they are first traced into plain operations."""
+
+    def traced(*tensors: Tensor) -> list[Tensor]:
+        found = compute(dict(zip(inputs, tensors, strict=True)))
+        return [tensor.detach() for tensor in found.values()]
 
     def free_axes(name: str) -> dict[int, Dim]:
-        if name in Graph._fields:
+        if name in Graph._fields + Labels._fields:
             return {0: Dim.AUTO}
         sizes = enumerate(inputs[name].shape)
         return {axis: Dim.AUTO for axis, size in sizes if size in FREE_SIZES}
@@ -111,12 +133,27 @@ def main() -> None:
         module.eval(),
         tensors,
         input_names=list(inputs),
+        output_names=list(compute(inputs)),
         dynamic_shapes=tuple(map(free_axes, inputs)),
         verbose=False,
     )
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, with this machine's paths
-    program.save(GRAPH_PATH)
+    program.save(FOLDER / f"{name}.onnx")
+
+
+def main() -> None:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # the exporter may import ONNX Runtime
+    readouts = Readouts(elements=ELEMENTS)
+    network = Network(readouts, orders=ORDERS, width=WIDTH, hidden=HIDDEN, quantity="energy")
+    network.initialise(unit=1.0, seed=0)
+    network.float().freeze()
+    frames = Frames.of([molecule(name) for name in ("biphenyl", *["CH4"] * 11)])
+    pairs = Pairs(frames, readouts)
+    inputs = pairs.graph()._asdict() | constants_of(network)
+    _export(partial(_forces, network), inputs, "forces")
+    inputs |= Labels.of(frames, pairs.room)._asdict() | {"term_weights": torch.ones(4)}
+    _export(partial(_gradients, network, [*network.arranged(), DISPERSION]), inputs, "gradients")
 
 
 if __name__ == "__main__":

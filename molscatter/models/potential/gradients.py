@@ -7,6 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from molscatter.models.arrays import Rows
+from molscatter.models.potential.exported import (
+    SLOPE,
+    Arrays,
+    as_arrays,
+    constants_of,
+    is_exported,
+    program,
+)
 from molscatter.models.potential.frames import Frames
 from molscatter.models.potential.graph import Graph, Pairs, Room
 from molscatter.models.potential.loss import Labels, Loss
@@ -14,7 +23,8 @@ from molscatter.models.potential.network import Network
 from molscatter.models.solvers.descent import add_gradients
 from molscatter.models.solvers.threads import Threads
 
-SHARD_ATOMS = 80  # at least; for fewer, a thread's time would go to torch's overhead
+# The fewest in a shard. For fewer, a thread's time would go to the cost of each operation.
+SHARD_ATOMS, EXPORTED_SHARD_ATOMS = 80, 40
 MOST_SHARDS = 2  # a fixed number, so that the model does not depend on the number of threads
 SPARE_ROOM = 1.02
 
@@ -28,25 +38,47 @@ class ShardedGradients:
         self.network = network
         self.loss = loss
         self.threads = threads
+        self.is_exported = bool(loss.forces) and is_exported(network)
 
     def prepare(self, frames: Frames) -> Frames:
         return frames
 
     def backward(self, frames: Frames) -> None:
         atoms = len(frames.numbers)
-        device = self.network.unit.device
-        count = min(max(atoms // SHARD_ATOMS, 1), len(frames), MOST_SHARDS + atoms // 1000)
-        count = count if device.type == "cpu" else 1
+        fewest = EXPORTED_SHARD_ATOMS if self.is_exported else SHARD_ATOMS
+        count = min(max(atoms // fewest, 1), len(frames), MOST_SHARDS + atoms // 1000)
+        shards = np.array_split(np.arange(len(frames)), count if self.network.unit.is_cpu else 1)
+        if self.is_exported:
+            self._backward_by_export(frames, shards)
+            return
 
-        def loss_of(rows: np.ndarray) -> Tensor:
-            shard = frames.take(rows)
-            pairs = Pairs(shard, self.network.readouts)
-            graph, labels = pairs.graph().to(device), Labels.of(shard, pairs.room).to(device)
-            terms = self.loss(self.network, graph, labels)
+        def loss_of(rows: Rows) -> Tensor:
+            terms = self.loss(self.network, *self._inputs(frames.take(rows)))
             return terms.sum() * (len(rows) / len(frames))
 
-        shards = np.array_split(np.arange(len(frames)), count)
         add_gradients(list(self.network.parameters()), loss_of, shards, self.threads)
+
+    def _backward_by_export(self, frames: Frames, shards: list[Rows]) -> None:
+        """The graph gives the slopes by the arranged weights, and torch takes them from there."""
+        constants, gradients = constants_of(self.network), program("gradients")
+        arrays = as_arrays(constants)
+        weights = np.array([1, self.loss.differences, self.loss.forces, self.loss.charges])
+
+        def slopes_of(rows: Rows) -> Arrays:
+            graph, labels = self._inputs(frames.take(rows))
+            given = as_arrays(graph._asdict() | labels._asdict())
+            given["term_weights"] = (weights * len(rows) / len(frames)).astype(np.float32)
+            return gradients(arrays | given)
+
+        parts = self.threads.map(slopes_of, shards)
+        torch.autograd.backward(
+            [constants[name.removeprefix(SLOPE)] for name in parts[0]],
+            [torch.as_tensor(sum(part[name] for part in parts)) for name in parts[0]],
+        )
+
+    def _inputs(self, frames: Frames) -> Inputs:
+        pairs, device = Pairs(frames, self.network.readouts), self.network.unit.device
+        return pairs.graph().to(device), Labels.of(frames, pairs.room).to(device)
 
 
 class RecordedGradients:

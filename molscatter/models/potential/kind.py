@@ -20,7 +20,7 @@ from molscatter.models.atomwise.weights import Copies
 from molscatter.models.batch_function import scale_name
 from molscatter.models.kind import Attributions, Function
 from molscatter.models.potential.evaluation import evaluate
-from molscatter.models.potential.exported import Exported
+from molscatter.models.potential.exported import ExportedForces, is_exported
 from molscatter.models.potential.frames import Frames
 from molscatter.models.potential.graph import Pairs
 from molscatter.models.potential.network import Network
@@ -118,9 +118,9 @@ class Potential(Function):
         return self._copies.get(best_device(), dtype)
 
     @cached_property
-    def _exported(self) -> Exported | None:
+    def _exported(self) -> ExportedForces | None:
         network = self._copies.get(torch.device("cpu"), torch.float32)
-        return Exported(network) if Exported.can_run(network) else None
+        return ExportedForces(network) if is_exported(network) else None
 
     def _frozen(self, device: torch.device, dtype: torch.dtype) -> Network:
         return NEURAL.fitted_module(*self._fitted, device, dtype).freeze()
