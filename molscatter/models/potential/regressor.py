@@ -243,7 +243,7 @@ class Neural(AtomwiseRegressor):
     def _epochs(self, frames: Frames) -> float:
         """Two cores then take under half an hour for 1000 frames of aspirin, or 10,000 of QM9."""
         atoms = len(frames.numbers)
-        epochs = 130 * (21_000 / atoms) ** 0.5 if frames.has_forces else 50 * (180e3 / atoms) ** 0.3
+        epochs = 190 * (21_000 / atoms) ** 0.5 if frames.has_forces else 50 * (180e3 / atoms) ** 0.3
         return self.epochs or min(epochs, MOST_EPOCHS)
 
     def _rate(self, steps: int) -> float:
