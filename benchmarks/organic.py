@@ -7,6 +7,7 @@ Energies are in kcal/mol. AIMNET2 is the file that `distillation` takes.
 
 import argparse
 import csv
+import resource
 import time
 import warnings
 from collections import defaultdict
@@ -18,6 +19,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from benchmarks.simulation import MEV_PER_KCAL, call_times, dynamics, read
+from benchmarks.speed import cluster
 from distillation.teacher import FREE_ATOMS, Teacher
 from molscatter import Calculator, UnfamiliarWarning, fit, load_model
 from molscatter.chem.generation.search import low_conformers
@@ -174,6 +176,22 @@ def speed(options):
         print(f"  {len(atoms)} atoms: {call_times(atoms, calls, repeats=15)}")
 
 
+def large(options):
+    """A step of dynamics on a drop of QM9's molecules, and the memory that it takes."""
+    molecules = read(options.data, "qm9_test_2k", 300)
+    calls = {"Calculator": Calculator(ORGANIC).get_forces}
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    drops = [cluster(molecules, size) for size in (1000, 2000, 4000)]
+    for drop in drops:
+        times = call_times(drop, calls, repeats=3)
+        grown = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1e3
+        print(f"  {len(drop)} atoms: {times}, {grown:.0f} MB", flush=True)
+    if options.peers:
+        by_aimnet = surfaces(options.peers)["AIMNet2"]
+        calls["AIMNet2"] = lambda atoms: by_aimnet([Molecule.from_atoms(atoms)])
+        print(f"  {len(drops[0])} atoms: {call_times(drops[0], calls, repeats=3)}")
+
+
 def from_text(options):
     """SMILES to an energy, with the conformer search, beside the same conformers relaxed by xTB."""
     molecules = drug_like(options)[::5][:: options.every]
@@ -204,6 +222,7 @@ SECTIONS = {
     "smiles": smiles,
     "drugs": drugs,
     "speed": speed,
+    "large": large,
     "from-text": from_text,
 }
 

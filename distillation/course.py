@@ -112,8 +112,8 @@ class Course:
             name = f"round-{number}"
             if name in drawing:
                 frames = self._with_wandering(_gathered(drawing.pop(name)), number)
-                # The four networks take turns in pairs, so the student learns their mean.
-                self._keep(teacher.trusted(frames, [number % 4, (number + 1) % 4]), name)
+                # The four networks take turns, so the student learns their mean.
+                self._keep(teacher.trusted(frames, [number % 4]), name)
             if "held-out" in drawing:
                 frames = _gathered(drawing.pop("held-out"))
                 self._keep(teacher.trusted(frames, [0, 1, 2, 3]), "held-out")
