@@ -62,6 +62,7 @@ class Program:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it would report its use to Microsoft
         import onnxruntime
 
+        onnxruntime.disable_telemetry_events()  # in case it had been imported before
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the batches share out the cores
         options.enable_mem_pattern = False  # it would keep a plan for every shape that it meets
