@@ -64,7 +64,7 @@ class Quadrature(numint.NumInt):
             on_grid = [c[functions].T @ values for c in orbitals]
             rho, per_electron, slopes = self.functional(xc, on_grid)
             electrons += rho[:, 0] @ weights
-            energy += rho[:, 0].sum(axis=0) @ (weights * per_electron)
+            energy += float(rho[:, 0].sum(axis=0) @ (weights * per_electron))
             for matrix, slope in zip(half, slopes * weights, strict=True):
                 slope[0] /= 2
                 block = values[0] @ np.einsum("xfp,xp->fp", values, slope[:4]).T

@@ -63,7 +63,7 @@ def _repulsion_gradient(
     density = sum(c @ c.T for c in orbitals)
     share = exact_exchange * len(orbitals) / 4
     products = [_fitted_products(fit, factor, c) for c in orbitals]
-    charges = sum(np.trace(own, axis1=1, axis2=2) for own in products)
+    charges = np.sum([np.trace(own, axis1=1, axis2=2) for own in products], axis=0)
 
     by_metric = -np.outer(charges, charges) / 2
     for own in products:

@@ -41,7 +41,7 @@ class _Rotor(NamedTuple):
     axis: tuple[int, int]
     side: list[int]
     """The atoms that turn."""
-    angles: NDArray[np.float64]
+    angles: NDArray[np.floating]
     """Of its other stops."""
 
 
