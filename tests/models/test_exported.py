@@ -90,6 +90,14 @@ def test_its_gradients_agree_with_torch(structures, hidden):
         assert error <= 5e-3 * expected.abs().max() + 1e-4, name
 
 
+def test_errors_of_exactly_zero_give_finite_gradients():
+    twins = [displaced("H2O", 0)] * 2
+    frames = Frames.of(twins, np.zeros(2), [np.ones((3, 3))] * 2)
+    gradients = ShardedGradients(random_network(16), Loss(forces=1.0), Threads())
+    gradients.backward(frames)
+    assert all(own.grad.isfinite().all() for own in gradients.network.parameters())
+
+
 def test_batches_come_back_in_the_order_given(monkeypatch):
     monkeypatch.setitem(evaluation.ATOMS_PER_BATCH, "cpu", 12)
     structures = [displaced(name, 0) for name in (*NAMES, *reversed(NAMES))]

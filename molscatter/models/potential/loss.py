@@ -86,4 +86,5 @@ def _smoothed_mean(squares: Tensor, weights: Tensor) -> Tensor:
     """Of absolute errors. It is quadratic below half the typical one, and linear for outliers."""
     weights = weights / weights.sum().clamp(min=1)
     typical = (squares.detach().sqrt() * weights).sum()
-    return ((squares + (typical.square() / 4 + 1e-20)).sqrt() * weights).sum()
+    # The exporter would drop so small a floor if it were added, and a zero would then give NaN.
+    return ((squares + (typical.square() / 4).clamp(min=1e-20)).sqrt() * weights).sum()
