@@ -21,7 +21,7 @@ def frames(seeds):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_every_model_names_wrong_labels_and_is_as_good_without_them(model, monkeypatch):
-    monkeypatch.setattr(MODELS["neural"].regressor_class(), "_epochs", lambda self, count: 24)
+    monkeypatch.setattr(MODELS["neural"].regressor_class(), "_epochs", lambda self, count: 40)
     (structures, energies), (new, reference) = frames(range(16)), frames(range(50, 54))
     composition = Composition.of(structures)
 
