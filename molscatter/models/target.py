@@ -43,10 +43,10 @@ class Target:
     def is_atomization(self) -> bool:
         return PropertyName.parse(self.name).column == ATOMIZATION_ENERGY
 
-    @property
-    def is_dipole(self) -> bool:
-        """Whether its name says that it is the length of a dipole."""
-        return PropertyName.parse(self.name).column.lower() in _DIPOLE_NAMES
+    def is_dipole(self, labels: Floats) -> bool:
+        """Whether its name says that it is the length of a dipole, and no label is negative."""
+        is_named = PropertyName.parse(self.name).column.lower() in _DIPOLE_NAMES
+        return is_named and bool(labels.min() >= 0)
 
     def scales(self, molecules: Sequence[Molecule]) -> Floats:
         """(molecules,): the regressor learns the property times these."""

@@ -172,7 +172,10 @@ class PropertyTraining:
         base = bases.open_base(self.store, self.base, self.property) if self.base else None
         if stored_forces and target.is_energy and descriptor.has_gradient:
             self.data = replace(self.data, forces=self._forces_to_learn(stored_forces, base))
-        model = self.request.model or default_model(descriptor, molecules, self.data.forces)
+        is_dipole = not base and target.is_dipole(self.data.values)
+        model = self.request.model or default_model(
+            descriptor, molecules, self.data.forces, is_dipole=is_dipole
+        )
         check_model(model, descriptor, len(molecules), sum(len(m.numbers) for m in molecules))
 
         elements = np.unique(np.concatenate([molecule.numbers for molecule in molecules])).tolist()

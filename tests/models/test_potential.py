@@ -134,7 +134,8 @@ def test_a_dipole_is_learned_as_that_of_partial_charges(monkeypatch):
     monkeypatch.setattr(Neural, "_epochs", lambda self, frames: 120)
     structures = [displaced("H2O", seed, 0.08) for seed in range(40)]
     dipoles = np.array([np.linalg.norm([-3.2, 1.6, 1.6] @ a.positions) for a in structures])
-    model = fit(structures[:30], dipoles[:30], target="dipole_moment", model="neural", smiles=False)
+    model = fit(structures[:30], dipoles[:30], target="dipole_moment", smiles=False)
+    assert model.predictor.model == "neural"
     assert np.abs(model.predict(structures[30:]) - dipoles[30:]).mean() < 0.3 * dipoles.std()
     assert model.assess(Atoms("OH2", [[0, 0, 0], [0, 0, 1], [0, 0, -1]])).value < 1e-3
 

@@ -197,4 +197,4 @@ def _quantity(blueprint: Blueprint, data: TrainingSet) -> str:
         return "other"
     if target.is_energy:
         return "atomization_energy" if target.is_atomization else "energy"
-    return "dipole" if target.is_dipole and data.values.min() >= 0 else "other"
+    return "dipole" if target.is_dipole(data.values) else "other"

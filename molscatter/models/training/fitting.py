@@ -103,7 +103,11 @@ def fit_regressor(
 
 
 def default_model(
-    descriptor: Descriptor, structures: Sequence[Structure], forces: Forces | None = None
+    descriptor: Descriptor,
+    structures: Sequence[Structure],
+    forces: Forces | None = None,
+    *,
+    is_dipole: bool = False,
 ) -> str:
     """The name of the kind of model that suits the data."""
     if descriptor.default_model:
@@ -113,7 +117,7 @@ def default_model(
         KERNEL_FORCES, FORCES_PER_LABEL * len(structures)
     )
     suits_kernel = atoms <= KERNEL_ATOMS and MODELS["kernel"].holds(len(structures), atoms)
-    needs_network = has_many_forces or _states_matter(structures)
+    needs_network = has_many_forces or is_dipole or _states_matter(structures)
     return "kernel" if suits_kernel and not needs_network else "neural"
 
 

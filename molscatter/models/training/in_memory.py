@@ -111,7 +111,8 @@ def fit(
     base = _base(delta, wanted, checked) if delta else None
     if base and not base.has_forces:
         known_forces = None
-    chosen = model or default_model(descriptor, checked, known_forces)
+    is_dipole = not base and wanted.is_dipole(labels)
+    chosen = model or default_model(descriptor, checked, known_forces, is_dipole=is_dipole)
     check_model(chosen, descriptor, len(checked), sum(len(m.numbers) for m in checked))
     if base:
         checked, known_forces = _with_base(base, checked, known_forces)
