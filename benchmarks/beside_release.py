@@ -30,7 +30,8 @@ add.add(store, ["40.extxyz"]), train.train(store, folds=0), report.report(store)
 FEATURES = """
 import time, ase.io
 from molscatter import Scattering
-molecules, features = ase.io.read("qm7.extxyz", ":"), Scattering("kymatio-qm7", n_jobs=-1)
+molecules, features = ase.io.read("qm7.extxyz", ":"), Scattering("kymatio-qm7")
+features.n_jobs = -1  # 0.1.0 has no such argument, and forks unasked
 features.transform(molecules[:20])
 start = time.perf_counter()
 features.transform(molecules)
