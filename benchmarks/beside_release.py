@@ -1,22 +1,21 @@
 """Wall times beside another version: a flow's cost over its plain functions, and `kymatio-qm7`.
 
-    python benchmarks/beside_release.py DATA OTHER
+    python -m benchmarks.beside_release DATA OTHER
 
 OTHER is a checkout of that version, which runs with this environment's libraries.
 """
 
-import gzip
-import io
 import os
 import subprocess
 import sys
 import time
-from itertools import islice
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory, mkdtemp
 
 import ase.io
+
+from benchmarks.simulation import read
 
 REPEATS = 3
 PLAIN = """
@@ -55,8 +54,7 @@ def flow_cost(source):
 
 
 def main(data, other):
-    text = gzip.decompress((data / "qm7.extxyz.gz").read_bytes()).decode()
-    frames = list(islice(ase.io.iread(io.StringIO(text), format="extxyz"), 7, None, 40))
+    frames = read(data, "qm7")[7::40]
     ase.io.write("qm7.extxyz", frames)
     ase.io.write("40.extxyz", frames[:40])
     Path("recipe.toml").write_text('[add]\nfiles = "40.extxyz"\n[train]\nfolds = 0\n')

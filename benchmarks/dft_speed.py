@@ -11,7 +11,6 @@ import os
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -23,7 +22,7 @@ from molscatter.chem.dft.convergence import TOLERANCE, converge, softest_mode
 from molscatter.chem.dft.hamiltonian import Hamiltonian
 from molscatter.chem.readers import read_molecules
 from molscatter.molecules.molecule import Molecule
-from molscatter.molecules.units import BOHR, KCAL_PER_HARTREE
+from molscatter.molecules.units import KCAL_PER_HARTREE
 from molscatter.steps.label import label
 from molscatter.storage.store import Store
 from molscatter.workers import usable_cores
@@ -44,15 +43,14 @@ def sample(data, heavy):
     return list(found.values())
 
 
-def by_pyscf(molecule, forces):
-    """The energy, the forces if wanted, and the seconds that those took."""
+def by_pyscf(molecule):
+    """The energy, and the further seconds that the forces take."""
     atoms = list(zip(molecule.numbers.tolist(), molecule.positions, strict=True))
     mole = gto.M(atom=atoms, basis=METHOD.basis, verbose=0, max_memory=MEGABYTES)
     solver = dft.RKS(mole, xc=METHOD.xc).density_fit().set(chkfile=None).run()
     start = time.perf_counter()
-    gradient = solver.Gradients().kernel() if forces else np.zeros((mole.natm, 3))
-    seconds = time.perf_counter() - start
-    return solver.e_tot * KCAL_PER_HARTREE, -gradient * KCAL_PER_HARTREE / BOHR, seconds
+    solver.Gradients().kernel()
+    return solver.e_tot * KCAL_PER_HARTREE, time.perf_counter() - start
 
 
 def by_label(molecules, forces):
@@ -70,7 +68,7 @@ def compare(molecules):
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     start = time.perf_counter()
     with ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn")) as pool:
-        energies, _, extra = zip(*pool.map(partial(by_pyscf, forces=True), molecules), strict=True)
+        energies, extra = zip(*pool.map(by_pyscf, molecules), strict=True)
     theirs = time.perf_counter() - start
     for forces, peer in ((False, theirs - sum(extra) / CORES), (True, theirs)):
         found, ours = by_label(molecules, forces)

@@ -110,6 +110,10 @@ def _density(orbitals: Array, kind: str) -> Array:
 class DensityFit(df.DF):
     """Coulomb and exchange matrices from PySCF's fitted three-centre tensor."""
 
+    def blocks(self) -> Iterator[Array]:
+        """The tensor, unpacked a little at a time: (some auxiliary, basis, basis)."""
+        return map(lib.unpack_tril, self.loop(max(4, BLOCK_NUMBERS // self.mol.nao**2)))
+
     def get_jk(
         self,
         dm: Any,
@@ -128,8 +132,7 @@ class DensityFit(df.DF):
             return super().get_jk(dm, hermi, with_j, with_k, direct_scf_tol)
         size, orbitals = dm.shape[-1], occupied_orbitals(dm)
         exchange = np.zeros((len(orbitals), size, size))
-        for packed in self.loop(max(4, BLOCK_NUMBERS // size**2)):
-            tensor = lib.unpack_tril(packed)
+        for tensor in self.blocks():
             for matrix, occupied in zip(exchange, orbitals, strict=True):
                 transformed = (occupied.T @ tensor).reshape(-1, size)
                 matrix += transformed.T @ transformed

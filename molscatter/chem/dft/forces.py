@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
-from pyscf import gto, lib
+from pyscf import gto
 from pyscf.ao2mo.outcore import balance_partition
 from pyscf.df.incore import aux_e2
 from pyscf.dft import gen_grid, libxc
@@ -36,8 +36,9 @@ def _gradient(solver: Any) -> Array:
 
     no_points = gen_grid.Grids(mole).set(coords=np.empty((0, 3)), weights=np.empty(0))
     rest = solver.Gradients().set(grids=no_points, grid_response=False)
-    factor = _metric_factor(solver.with_df)
-    if factor is not None and not libxc.rsh_coeff(xc)[0]:
+    is_range_separated = libxc.rsh_coeff(xc)[0] != 0
+    factor = None if is_range_separated else _metric_factor(solver.with_df)
+    if factor is not None:
         total += _repulsion_gradient(solver.with_df, factor, orbitals, libxc.hybrid_coeff(xc))
         rest.auxbasis_response = False
         rest.get_veff = lambda _, density: np.zeros((*density.shape[:-2], 3, mole.nao, mole.nao))
@@ -90,9 +91,7 @@ def _repulsion_gradient(
 
 def _fitted_products(fit: DensityFit, factor: Array, orbitals: Array) -> Array:
     """Each product of two orbitals in the auxiliary basis: (auxiliary, occupied, occupied)."""
-    size = max(4, BLOCK_NUMBERS // fit.mol.nao**2)
-    blocks = [orbitals.T @ lib.unpack_tril(packed) @ orbitals for packed in fit.loop(size)]
-    whitened = np.concatenate(blocks)
+    whitened = np.concatenate([orbitals.T @ tensor @ orbitals for tensor in fit.blocks()])
     flat = whitened.reshape(len(whitened), whitened[0].size)
     solved = scipy.linalg.solve_triangular(factor, flat, lower=True, trans="T")
     return np.ascontiguousarray(solved).reshape(whitened.shape)

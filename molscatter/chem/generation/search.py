@@ -28,7 +28,7 @@ type Positions = NDArray[np.float64]
 MAX_ATOMS = 150  # past this a few conformers of millions are not worth their seconds
 MOST_RING_SHAPES, MOST_MINIMIZED, MOST_KEPT = 8, 12, 8
 BEAM = 12
-TOLERANCE = 5e-3  # it leaves a minimum within about 0.01 kcal/mol
+TOLERANCE = 5e-3  # twice this left most minima of four drugs within 0.04 kcal/mol
 WINDOW = 5.0  # kcal/mol above the lowest; MMFF94 misranks conformers by 1 or 2
 
 _END = "[!D1;!$(*#*);!$([D4](-[#1])(-[#1])-[#1]);!$([D4](F)(F)F)]"
