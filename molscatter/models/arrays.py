@@ -15,6 +15,10 @@ type State = Mapping[str, Any]
 """All that a fit learned: arrays and numbers by name."""
 
 
+def atoms_in(forces: Floats | None) -> int:
+    return 0 if forces is None else len(forces)
+
+
 def least_squares(columns: Floats, values: Floats) -> Floats:
     """The weights of a few columns, (samples, columns), which may be dependent."""
     return np.linalg.pinv(columns, rtol=1e-10) @ values

@@ -10,7 +10,7 @@ import numpy as np
 from molscatter.errors import MolscatterError
 from molscatter.features.descriptor import symbols
 from molscatter.models.arrays import Floats
-from molscatter.molecules.geometry import Structure
+from molscatter.molecules.geometry import Structure, elements_of
 from molscatter.molecules.state import ElectronicState, state_of
 
 SINGLET_OR_DOUBLET = 0
@@ -37,11 +37,10 @@ class Composition:
 
     @classmethod
     def of(cls, molecules: Sequence[Structure]) -> Self:
-        numbers = np.unique(np.concatenate([molecule.numbers for molecule in molecules]))
         counts = Counter(map(lowest_state, molecules))
         enough = min(FEW_MOLECULES, SMALL_SHARE * len(molecules))
         return cls(
-            elements=tuple(numbers.tolist()),
+            elements=tuple(elements_of(molecules)),
             states=tuple(sorted(counts)),
             rare_states=tuple(sorted(state for state in counts if counts[state] < enough)),
         )
@@ -82,11 +81,14 @@ class Composition:
 
     def columns(self, molecules: Sequence[Structure]) -> Floats:
         """(molecules, columns): each element's count, then a flag for each ion or open shell."""
-        size = max(self.elements) + 1
-        counts = np.array([np.bincount(molecule.numbers, minlength=size) for molecule in molecules])
+        size, elements = max(self.elements) + 1, np.array(self.elements)
+        counts = np.fromiter(
+            (np.bincount(molecule.numbers, minlength=size)[elements] for molecule in molecules),
+            (float, len(elements)),
+        )
         flagged = [state for state in self.states if state.charge or state.multiplicity > 1]
         flags = [[own == state for state in flagged] for own in map(self._known_state, molecules)]
-        return np.hstack([counts[:, self.elements], np.array(flags, float)])
+        return np.hstack([counts, np.array(flags, float)])
 
     def _known_state(self, molecule: Structure) -> ElectronicState:
         state = lowest_state(molecule)

@@ -1,6 +1,6 @@
 """What a set of nuclei must satisfy before anything is computed from it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Protocol
 
@@ -30,6 +30,18 @@ class Structure(Protocol):
     @property
     def positions(self) -> NDArray[np.float64]:
         """(atoms, 3), Å."""
+
+
+def count_atoms(structure: Structure) -> int:
+    return len(structure.numbers)
+
+
+def elements_of(structures: Iterable[Structure]) -> list[int]:
+    """The atomic numbers that occur, in ascending order."""
+    found: set[int] = set()
+    for structure in structures:
+        found.update(structure.numbers.tolist())
+    return sorted(found)
 
 
 def close_pairs(positions: NDArray[np.float64], radius: float) -> NDArray[np.intp]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from ase import Atoms
@@ -75,6 +76,16 @@ class Molecule:
         positions = np.array(self.positions, dtype=np.float64).reshape(-1, 3)
         object.__setattr__(self, "positions", positions)
         object.__setattr__(self, "numbers", np.asarray(self.numbers, dtype=np.int64))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """With bytes, since each array takes as long to pickle as all the rest."""
+        arrays = {"numbers": self.numbers.tobytes(), "positions": self.positions.tobytes()}
+        return vars(self) | arrays
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        numbers = np.frombuffer(state["numbers"], np.int64).copy()
+        positions = np.frombuffer(state["positions"]).reshape(-1, 3).copy()
+        vars(self).update(state, numbers=numbers, positions=positions)
 
     @classmethod
     def from_atoms(cls, atoms: Atoms, keys: Mapping[str, object] | None = None) -> "Molecule":

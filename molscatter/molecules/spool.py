@@ -1,61 +1,85 @@
-"""Molecules that wait their turn: in memory at first, and then in a temporary file."""
+"""Sequences that may exceed memory: the first items stay in it, and the rest go to a file."""
 
+import os
 import pickle
-from collections.abc import Iterator
-from itertools import pairwise
-from tempfile import TemporaryFile
-from typing import IO, Self
+import weakref
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from tempfile import TemporaryFile, gettempdir
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from molscatter.molecules.molecule import Molecule
+from molscatter.errors import MolscatterError
 
 IN_MEMORY = 2_500_000  # atoms; those of QM9's 134,000 molecules take about 200 MB
 
 
-class Spool:
-    """A context manager that takes batches of molecules, and gives them back in order."""
+def spooled[T](items: Iterable[T], atoms: Callable[[T], int]) -> Sequence[T]:
+    """The items, as a list if they have at most `IN_MEMORY` atoms. `atoms` counts an item's."""
+    held: list[T] = []
+    total, stream = 0, iter(items)
+    for item in stream:
+        total += atoms(item)
+        if total > IN_MEMORY:
+            spool = _Spool(held, chain([item], stream))
+            return Selection(spool.item, np.arange(spool.count))
+        held.append(item)
+    return held
 
-    def __init__(self) -> None:
-        self._held: list[Molecule] = []
-        self._atoms = self._written = 0
-        self._file: IO[bytes] | None = None
 
-    def __enter__(self) -> Self:
-        return self
+def selected[T](items: Sequence[T], rows: NDArray[np.intp]) -> Sequence[T]:
+    """The items in those rows. What lies in a file stays there."""
+    if isinstance(items, Selection):
+        return Selection(items.read, items.rows[rows])
+    return [items[row] for row in rows]
 
-    def __exit__(self, *exception: object) -> None:
-        if self._file:
-            self._file.close()
 
-    def extend(self, batch: list[Molecule]) -> None:
-        """Appends the molecules."""
-        sizes = [len(molecule.numbers) for molecule in batch]
-        self._atoms += sum(sizes)
-        if self._atoms <= IN_MEMORY:
-            self._held += batch
-            return
-        # The file has no name, so nothing but this is ever unpickled. Arrays are joined, since
-        # each one takes as long to pickle as all the rest of a molecule.
-        self._file = self._file or TemporaryFile()  # noqa: SIM115
-        numbers = np.concatenate([molecule.numbers for molecule in batch])
-        positions = np.concatenate([molecule.positions for molecule in batch])
-        others = [vars(molecule) | {"numbers": None, "positions": None} for molecule in batch]
-        pickle.dump((sizes, numbers.astype(np.uint8), positions, others), self._file)
-        self._written += 1
+class Selection[T](Sequence[T]):
+    """Items that are read anew each time that they are asked for, by any thread."""
 
-    def __iter__(self) -> Iterator[Molecule]:
-        yield from self._held
-        if self._file is None:
-            return
-        self._file.seek(0)
-        for _ in range(self._written):
-            sizes, numbers, positions, others = pickle.load(self._file)
-            numbers = numbers.astype(np.int64)
-            ends = pairwise(np.cumsum([0, *sizes]).tolist())
-            for (start, stop), fields in zip(ends, others, strict=True):
-                molecule = object.__new__(Molecule)  # as pickle makes one, so its id stays cached
-                vars(molecule).update(
-                    fields, numbers=numbers[start:stop], positions=positions[start:stop]
-                )
-                yield molecule
+    def __init__(self, read: Callable[[int], T], rows: NDArray[np.intp]) -> None:
+        self.read, self.rows = read, rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Selection(self.read, self.rows[index])
+        return self.read(self.rows[index])
+
+    def __iter__(self) -> Iterator[T]:
+        return map(self.read, self.rows)
+
+
+class _Spool[T]:
+    """The file has no name, so nothing but what this wrote is ever unpickled."""
+
+    def __init__(self, held: list[T], others: Iterable[T]) -> None:
+        self._held, self._ends = held, array("q", [0])
+        self._file = TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        for item in others:
+            self._append(pickle.dumps(item))
+        self.count = len(held) + len(self._ends) - 1
+
+    def _append(self, content: bytes) -> None:
+        self._ends.append(self._ends[-1] + len(content))
+        try:
+            while content:
+                content = content[self._file.write(content) :]
+        except OSError as error:
+            raise MolscatterError(
+                f"data of this size wait in {gettempdir()}, which cannot hold them "
+                f"({error.strerror}); name another folder in TMPDIR"
+            ) from None
+
+    def item(self, row: int) -> T:
+        place = row - len(self._held)
+        if place < 0:
+            return self._held[row]
+        start, end = self._ends[place : place + 2]
+        return pickle.loads(os.pread(self._file.fileno(), end - start, start))

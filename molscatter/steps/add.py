@@ -16,8 +16,9 @@ from molscatter.density import DENSITY
 from molscatter.errors import MolscatterError, unknown
 from molscatter.molecules.batches import batches_by_atoms
 from molscatter.molecules.bonds import graph_keys
+from molscatter.molecules.geometry import count_atoms
 from molscatter.molecules.molecule import Molecule, ids_of
-from molscatter.molecules.spool import Spool
+from molscatter.molecules.spool import spooled
 from molscatter.molecules.tally import Tally
 from molscatter.output.progress import console, progress_bar, say
 from molscatter.storage.records import Added
@@ -83,21 +84,24 @@ def add(
     records = read_records(files, smiles, declared, add_hydrogens=add_hydrogens)
     molecules = _good_molecules(with_fitted_densities(records), reading)
     graphs: dict[int, int] = {}
-    with Spool() as spool:
-        for batch in batches_by_atoms(molecules, BATCH_ATOMS, size=lambda m: len(m.numbers)):
-            graphs.update(zip(ids_of(batch), graph_keys(batch), strict=True))
-            spool.extend(batch)
-        _finish(reading, declared, passed_over(paths))
-        added = store.add(
-            spool,
-            files=[*map(Path, paths), *files],  # the first names the source, so folders lead
-            source=source,
-            quantities=reading.tally.quantities,
-            graphs=graphs,
-            replace=replace,
-        )
+    waiting = spooled(_noting_graphs(molecules, graphs), count_atoms)
+    _finish(reading, declared, passed_over(paths))
+    added = store.add(
+        waiting,
+        files=[*map(Path, paths), *files],  # the first names the source, so folders lead
+        source=source,
+        quantities=reading.tally.quantities,
+        graphs=graphs,
+        replace=replace,
+    )
     _report(added)
     return Imported(added, reading.remarks.rejected, reading.counts)
+
+
+def _noting_graphs(molecules: Iterable[Molecule], graphs: dict[int, int]) -> Iterator[Molecule]:
+    for batch in batches_by_atoms(molecules, BATCH_ATOMS, size=count_atoms):
+        graphs.update(zip(ids_of(batch), graph_keys(batch), strict=True))
+        yield from batch
 
 
 def _good_molecules(records: Iterable[Record], reading: _Reading) -> Iterator[Molecule]:

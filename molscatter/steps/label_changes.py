@@ -54,8 +54,10 @@ def label_arrays(
     if request.delta:
         arrays[BASES] = _values(store, request.delta, ids)
     if forces:
-        found = store.forces(request.target, ids)
-        arrays[FORCES] = np.array([_checksum(found.get(id_, ())) for id_ in ids.tolist()])
+        order = store.reading_order(ids)
+        found = store.each_forces(request.target, ids[order])
+        checksums = np.array([_checksum(() if own is None else own) for own in found])
+        arrays[FORCES] = checksums[order.argsort()]
     return arrays
 
 

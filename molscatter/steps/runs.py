@@ -3,8 +3,9 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any, Self
@@ -163,9 +164,9 @@ class TrainingResult:
         return self.run
 
 
-def run_key(settings: object, *arrays: NDArray[Any]) -> str:
+def run_key(settings: object, *arrays: NDArray[Any], more: Iterable[NDArray[Any]] = ()) -> str:
     digest = hashlib.blake2b(json.dumps(settings, sort_keys=True).encode(), digest_size=8)
-    for array in arrays:
+    for array in chain(arrays, more):
         digest.update(len(array).to_bytes(8) + array.tobytes())
     return digest.hexdigest()
 

@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from molscatter.features.descriptor import Descriptor
 from molscatter.features.engine import compute_features
 from molscatter.features.presets import DEFAULT_PRESET
-from molscatter.models.arrays import Forces, Rows
+from molscatter.models.arrays import Floats, Forces, Rows, atoms_in
 from molscatter.models.bases import Base
 from molscatter.models.inputs import as_molecules
 from molscatter.models.model import Model, base_values
@@ -28,11 +29,14 @@ from molscatter.models.training.blueprint import (
     rows_to_learn,
 )
 from molscatter.models.training.cross_validation import cross_validate, own_evaluation
-from molscatter.models.training.fitting import check_model, default_model, model_settings
+from molscatter.models.training.fitting import Chosen, check_model, default_model, model_settings
+from molscatter.models.training.rival import fit_with_rival
 from molscatter.models.training.smiles_path import with_smiles_path
-from molscatter.models.training.start import Choice, find_start, fit_best
+from molscatter.models.training.start import Choice, find_start
 from molscatter.models.validation.evaluation import Evaluation
-from molscatter.molecules.molecule import is_built
+from molscatter.molecules.geometry import count_atoms, elements_of
+from molscatter.molecules.molecule import Molecule, is_built
+from molscatter.molecules.spool import selected, spooled
 from molscatter.output.progress import say
 from molscatter.steps import bases, runs
 from molscatter.steps.densities import stored_densities, with_densities, with_origin
@@ -70,14 +74,15 @@ class PropertyTraining:
             is_energy=self.property.is_energy,
         )
         self.ids = self.ids[rows]
-        forces = store.forces(self.property.qualified, self.ids)
-        self.base = self._base_property(request.delta, forces=bool(forces))
+        forces = store.each_forces(self.property.qualified, self.ids[store.reading_order(self.ids)])
+        has_forces = any(own is not None for own in forces)
+        self.base = self._base_property(request.delta, forces=has_forces)
         delta = self.base.qualified if self.base else None
         self.request = replace(request, target=self.property.qualified, delta=delta)
 
         self.data = self._training_set()
         self.tests = held_out_sets(store, self.ids, self.data.groups, request.folds)
-        self.blueprint = self._blueprint(forces)
+        self.blueprint = self._blueprint(has_forces=has_forces)
         self.tests_itself = self.blueprint.is_network and request.folds is None
         if self.tests_itself:
             self.tests = [np.flatnonzero(held_out_rows(self.data.groups))]
@@ -99,9 +104,9 @@ class PropertyTraining:
         blueprint = replace(self.blueprint, checkpoints=checkpoints)
         data = replace(self.data, features=self._features())
         say(f"fitting {blueprint.model} to all {len(data)} molecules")
-        choice = fit_best(blueprint, data, self.start)
-        fitted, evaluation = choice.fitted, self._evaluation(choice)
-        model = fitted.model
+        choice, rows = fit_with_rival(blueprint, data, self.start)
+        fitted, evaluation = choice.fitted, self._evaluation(choice, rows)
+        model, molecules = fitted.model, choice.data.molecules
         if self.request.smiles:
             model = with_smiles_path(choice, model=self.request.model)
         shutil.rmtree(checkpoints, ignore_errors=True)
@@ -109,7 +114,7 @@ class PropertyTraining:
             checkpoints.parent.rmdir()
 
         record = RunRecord(
-            **regressor_settings(blueprint.descriptor, blueprint.model),
+            **regressor_settings(blueprint.descriptor, choice.blueprint.model),
             request=self.request,
             preset=blueprint.preset,
             unit=blueprint.target.unit,
@@ -121,7 +126,7 @@ class PropertyTraining:
             started_from=choice.blueprint.start.name if choice.blueprint.start else None,
             scratch_mae=choice.scratch_mae,
             suspects=tuple(
-                SuspectLabel(int(self.ids[row]), data.molecules[row].name, value, expected)
+                SuspectLabel(int(self.ids[rows[row]]), molecules[row].name, value, expected)
                 for row, value, expected in fitted.wrong_labels
             ),
             terms=model.predictor.terms or None,
@@ -155,39 +160,50 @@ class PropertyTraining:
     def _training_set(self) -> TrainingSet:
         graphs = self.store.column("graph", self.ids)
         groups = groups_of(graphs, self.property.name)
-        molecules = list(self.store.molecules(self.ids))
-        if self.base:
-            name = self.base.qualified
-            pairs = zip(molecules, self.store.values_of(name, self.ids).tolist(), strict=True)
-            molecules = [replace(molecule, properties={name: value}) for molecule, value in pairs]
+        molecules = self._read(self._molecules, count_atoms)
         values = self.store.values_of(self.property.qualified, self.ids)
         return TrainingSet(molecules=molecules, values=values, graphs=graphs, groups=groups)
 
-    def _blueprint(self, stored_forces: dict[int, NDArray[np.float64]]) -> Blueprint:
+    def _read[T](
+        self, stream: Callable[[Ids], Iterable[T]], atoms: Callable[[T], int]
+    ) -> Sequence[T]:
+        """What it streams for `ids`, which go to a temporary file if they are many."""
+        order = self.store.reading_order(self.ids)
+        return selected(spooled(stream(self.ids[order]), atoms), order.argsort())
+
+    def _molecules(self, ids: Ids) -> Iterable[Molecule]:
+        molecules = self.store.molecules(ids)
+        if not self.base:
+            return molecules
+        name = self.base.qualified
+        pairs = zip(molecules, self.store.values_of(name, ids).tolist(), strict=True)
+        return (replace(molecule, properties={name: value}) for molecule, value in pairs)
+
+    def _blueprint(self, *, has_forces: bool) -> Blueprint:
         """Also gives the data the forces that this model can learn from."""
         molecules = self.data.molecules
         target = self._target()
         preset = self.request.preset or DEFAULT_PRESET
         descriptor = descriptor_for(preset, self.request.engine, molecules)
         base = bases.open_base(self.store, self.base, self.property) if self.base else None
-        if stored_forces and target.is_energy and descriptor.has_gradient:
-            self.data = replace(self.data, forces=self._forces_to_learn(stored_forces, base))
+        if has_forces and target.is_energy and descriptor.has_gradient:
+            self.data = replace(self.data, forces=self._forces_to_learn(base))
         is_dipole = not base and target.is_dipole(self.data.values)
-        model = self.request.model or default_model(
-            descriptor, molecules, self.data.forces, is_dipole=is_dipole
-        )
-        check_model(model, descriptor, len(molecules), sum(len(m.numbers) for m in molecules))
+        if self.request.model:
+            chosen = Chosen(self.request.model)
+        else:
+            chosen = default_model(descriptor, molecules, self.data.forces, is_dipole=is_dipole)
+        check_model(chosen.model, descriptor, len(molecules), sum(map(count_atoms, molecules)))
 
-        elements = np.unique(np.concatenate([molecule.numbers for molecule in molecules])).tolist()
         preferred = [known.sources[0] for known in (self.base, self.property) if known]
-        descriptor = with_origin(self.store, descriptor, elements, preferred)
+        descriptor = with_origin(self.store, descriptor, elements_of(molecules), preferred)
         stored = stored_densities(self.store, descriptor)
         densities = stored.source() if stored else None
         return Blueprint(
             target=target,
             preset=preset,
             descriptor=descriptor,
-            model=model,
+            **chosen._asdict(),
             base=bases.sharing_calculation(base, densities),
             densities=densities,
         )
@@ -203,13 +219,18 @@ class PropertyTraining:
             name=known.name, unit=known.unit, extensive=extensive, may_be_energy=known.is_energy
         )
 
-    def _forces_to_learn(
-        self, forces: dict[int, NDArray[np.float64]], base: Base | None
-    ) -> Forces | None:
-        if base:
-            of_base = self.store.forces(base.name, self.ids) if base.has_forces else {}
-            forces = {id_: own - of_base[id_] for id_, own in forces.items() if id_ in of_base}
-        return [forces.get(id_) for id_ in self.ids.tolist()] if forces else None
+    def _forces_to_learn(self, base: Base | None) -> Forces | None:
+        def stream(ids: Ids) -> Iterable[Floats | None]:
+            forces = self.store.each_forces(self.property.qualified, ids)
+            if not base:
+                return forces
+            pairs = zip(forces, self.store.each_forces(base.name, ids), strict=True)
+            return (None if own is None or less is None else own - less for own, less in pairs)
+
+        if base and not base.has_forces:
+            return None
+        found = self._read(stream, atoms_in)
+        return found if any(own is not None for own in found) else None
 
     def _key(self) -> str:
         blueprint, data = self.blueprint, self.data
@@ -221,9 +242,11 @@ class PropertyTraining:
             self.request.smiles,
             self.start and self.start.digest,
         ]
-        forces = [np.empty(0) if own is None else own for own in data.forces or ()]
-        labels = data.values, base_values(blueprint.base, data.molecules), *forces
-        return runs.run_key([*settings, len(self.tests)], self.ids, *self.tests, *labels)
+        if blueprint.has_rival:
+            settings.append("has a rival")
+        forces = (np.empty(0) if own is None else own for own in data.forces or ())
+        arrays = self.ids, *self.tests, data.values, base_values(blueprint.base, data.molecules)
+        return runs.run_key([*settings, len(self.tests)], *arrays, more=forces)
 
     def _features(self) -> NDArray[np.float32] | None:
         blueprint = self.blueprint
@@ -238,20 +261,21 @@ class PropertyTraining:
             return compute_features(descriptor, as_molecules(molecules, descriptor.check))
         return self.store.features(descriptor.key, self.ids)
 
-    def _evaluation(self, choice: Choice) -> Evaluation | None:
+    def _evaluation(self, choice: Choice, rows: Rows) -> Evaluation | None:
         """Leaves out the wrong labels, which a fold may be too small to find for itself."""
         blueprint, data, fitted, _ = choice
         trusted = np.setdiff1d(np.arange(len(data)), [label.row for label in fitted.wrong_labels])
+        ids = self.ids[rows[trusted]]
         if self.tests_itself:
             own = fitted._replace(residuals=fitted.residuals[trusted])
-            return own_evaluation(own, data.take(trusted), ids=self.ids[trusted])
+            return own_evaluation(own, data.take(trusted), ids=ids)
         if data.features is None and MODELS[blueprint.model].takes_features:
             data = replace(data, features=compute_features(blueprint.descriptor, data.molecules))
-        tests: list[Rows] = [np.flatnonzero(np.isin(trusted, test)) for test in self.tests]
+        tests: list[Rows] = [np.flatnonzero(np.isin(rows[trusted], test)) for test in self.tests]
         tests = [test for test in tests if len(test)]
         if not tests:
             return None
-        return cross_validate(blueprint, data.take(trusted), tests, ids=self.ids[trusted])
+        return cross_validate(blueprint, data.take(trusted), tests, ids=ids)
 
     def _built_mae(self, evaluation: Evaluation | None) -> float | None:
         """The error on those test molecules whose geometries were built as from SMILES."""

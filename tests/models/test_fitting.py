@@ -54,18 +54,18 @@ def test_every_estimator_imports_from_the_package():
 def test_the_default_model_follows_the_features_the_size_and_the_forces():
     frame = displaced("C6H6", 0)
     forces = np.ones((12, 3))
-    assert default_model(PRESETS["coulomb"], [frame]) == "laplacian"
-    assert default_model(PRESETS["kymatio-qm7"], [frame]) == "ridge"
-    assert default_model(READOUTS, [frame] * 2000) == "kernel"
-    assert default_model(READOUTS, [frame] * 20_000) == "neural"
+    assert default_model(PRESETS["coulomb"], [frame]).model == "laplacian"
+    assert default_model(PRESETS["kymatio-qm7"], [frame]).model == "ridge"
+    assert default_model(READOUTS, [frame] * 2000).model == "kernel"
+    assert default_model(READOUTS, [frame] * 20_000) == ("neural", True)
     cation = frame.copy()
     cation.info["charge"] = 1
-    assert default_model(READOUTS, [frame, cation] * 20) == "neural"
-    assert default_model(READOUTS, [frame] * 40 + [cation]) == "kernel"
-    assert default_model(READOUTS, [displaced("H2O", 0)] * 30_000) == "neural"
-    assert default_model(READOUTS, [frame] * 50, [forces] * 50) == "neural"
-    assert default_model(READOUTS, [frame] * 5, [forces] * 5) == "kernel"
-    assert default_model(READOUTS, [frame] * 2000, [forces] * 50 + [None] * 1950) == "kernel"
+    assert default_model(READOUTS, [frame, cation] * 20).model == "neural"
+    assert default_model(READOUTS, [frame] * 40 + [cation]).model == "kernel"
+    assert default_model(READOUTS, [displaced("H2O", 0)] * 30_000).model == "neural"
+    assert default_model(READOUTS, [frame] * 50, [forces] * 50) == ("neural", False)
+    assert default_model(READOUTS, [frame] * 5, [forces] * 5).model == "kernel"
+    assert default_model(READOUTS, [frame] * 2000, [forces] * 50 + [None] * 1950).model == "kernel"
 
 
 @pytest.mark.parametrize(

@@ -18,15 +18,16 @@ from molscatter.models.arrays import Floats, Forces, Rows, State
 from molscatter.models.atomwise.kind import AtomwiseKind
 from molscatter.models.atomwise.weights import state_of_module
 from molscatter.models.regressor import Regressor, Samples
-from molscatter.molecules.geometry import Structure
+from molscatter.molecules.geometry import Structure, elements_of
+from molscatter.molecules.spool import Selection
 from molscatter.scattering.devices import best_device
 
 SAMPLE_ATOMS = 6000  # enough to estimate the second moments of a hundred fields
 
-type Molecules = Samples[list[Structure], Forces]
+type Molecules = Samples[Sequence[Structure], Forces]
 
 
-class AtomwiseRegressor(Regressor[list[Structure], Forces]):
+class AtomwiseRegressor(Regressor[Sequence[Structure], Forces]):
     """X is a sequence of molecules, not a matrix.
 
     Attributes:
@@ -53,28 +54,27 @@ class AtomwiseRegressor(Regressor[list[Structure], Forces]):
         tags.input_tags.two_d_array = False
         return tags
 
-    def _validate_training(self, X: Any, y: Any) -> tuple[list[Structure], Floats]:
+    def _validate_training(self, X: Any, y: Any) -> tuple[Sequence[Structure], Floats]:
         structures = self._validate_inputs(X)
         values = column_or_1d(y, warn=True)
         values = check_array(values, dtype=np.float64, ensure_2d=False, input_name="y")
         check_consistent_length(structures, values)
-        numbers = np.concatenate([structure.numbers for structure in structures])
-        self.readouts_ = self.readouts or Readouts().for_elements(np.unique(numbers))
+        self.readouts_ = self.readouts or Readouts().for_elements(elements_of(structures))
         return structures, values
 
-    def _validate_inputs(self, X: Any) -> list[Structure]:
-        structures = list(X)
+    def _validate_inputs(self, X: Any) -> Sequence[Structure]:
+        structures = X if isinstance(X, Sequence) else list(X)
         if not structures:
             raise MolscatterError("expected a list of ase.Atoms, and it is empty")
         check_all(structures)
         return structures
 
-    def _default_baseline(self, inputs: list[Structure]) -> Floats:
+    def _default_baseline(self, inputs: Sequence[Structure]) -> Floats:
         elements = len(self.readouts_.elements)
         species = (self.readouts_.species(np.asarray(each.numbers)) for each in inputs)
         return np.array([np.bincount(own, minlength=elements) for own in species], float)
 
-    def _function(self, inputs: list[Structure], rows: Rows) -> Floats:
+    def _function(self, inputs: Sequence[Structure], rows: Rows) -> Floats:
         function = self.kind.function(self.readouts_, self.parameters(), self.weights_)
         return function.of_inputs([inputs[row] for row in rows])
 
@@ -95,7 +95,7 @@ def read_sample(
     return readouts.read(Batch.of([structures[row] for row in rows[:count]]))
 
 
-def checked_forces(samples: Molecules) -> list[Floats | None]:
+def checked_forces(samples: Molecules) -> Forces:
     """An entry for each molecule, which is None if it has no forces."""
     if samples.forces is None or not len(samples.forces):
         return [None] * len(samples.inputs)
@@ -103,7 +103,9 @@ def checked_forces(samples: Molecules) -> list[Floats | None]:
         raise MolscatterError(
             f"there are {len(samples.inputs)} molecules, and forces for {len(samples.forces)}"
         )
-    forces = [None if own is None else np.asarray(own, np.float64) for own in samples.forces]
+    forces = samples.forces
+    if not isinstance(forces, Selection):  # those in a file are a store's arrays
+        forces = [None if own is None else np.asarray(own, np.float64) for own in forces]
     for number, (structure, own) in enumerate(zip(samples.inputs, forces, strict=True), start=1):
         shape = (len(structure.numbers), 3)
         if own is not None and (own.shape != shape or not np.isfinite(own).all()):

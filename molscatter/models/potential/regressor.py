@@ -1,9 +1,10 @@
 """Fitting the potential to values, and to forces where there are any."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import chain
 from math import ceil
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ from molscatter.models.atomwise.regressor import (
 )
 from molscatter.models.atomwise.weights import PREFIX
 from molscatter.models.potential.evaluation import evaluate
+from molscatter.models.potential.examples import Examples
 from molscatter.models.potential.frames import Frames
 from molscatter.models.potential.gradients import ShardedGradients
 from molscatter.models.potential.kind import NEURAL
@@ -39,7 +41,8 @@ from molscatter.models.solvers.optimizer import SoapOptimizer
 from molscatter.models.solvers.outliers import WRONG_IN_FIXED_KERNEL, Outliers
 from molscatter.models.solvers.threads import Threads, reproducible_threads
 from molscatter.models.validation.splits import MIN_GROUPS, hold_out
-from molscatter.molecules.geometry import Structure
+from molscatter.molecules.geometry import Structure, elements_of
+from molscatter.molecules.spool import spooled
 from molscatter.scattering.devices import best_device
 
 ARCHITECTURE = ("orders", "width", "hidden")
@@ -133,7 +136,7 @@ class Neural(AtomwiseRegressor):
             found |= {name: self.start.predictor.parameters[name] for name in ARCHITECTURE}
         return found
 
-    def _validate_training(self, X: Any, y: Any) -> tuple[list[Structure], Floats]:
+    def _validate_training(self, X: Any, y: Any) -> tuple[Sequence[Structure], Floats]:
         checked = super()._validate_training(X, y)
         if self.quantity not in (*ENERGIES, "dipole", "other"):
             raise MolscatterError(f"unknown quantity {self.quantity!r}")
@@ -149,35 +152,35 @@ class Neural(AtomwiseRegressor):
 
     def _fit_on(self, samples: Molecules, threads: Threads) -> Outcome:
         seed = seed_of(self.random_state)
-        frames = Frames.of(samples.inputs, samples.values, checked_forces(samples))
+        data = Examples.of(samples.inputs, samples.values, checked_forces(samples))
         outliers = self._outliers(samples, threads, seed)
         wrong, is_held = outliers.mask, held_out_rows(samples.groups, seed)
         if wrong[is_held].all() or wrong[~is_held].all():
             wrong = np.zeros_like(wrong)
         held, seen = np.flatnonzero(is_held & ~wrong), np.flatnonzero(~is_held & ~wrong)
-        network, frames, offsets = self._set_up(samples, frames, seen, held, seed)
+        network, data, offsets = self._set_up(samples, data, seen, held, seed)
 
         optimizer = SoapOptimizer(network.parameters(), weight_decay=self.decay)
-        gradients = ShardedGradients(network, self._loss(samples, frames), threads)
-        size = _batch_size(frames)
-        steps = ceil(self.effort * self._epochs(frames) * ceil(len(seen) / size))
+        gradients = ShardedGradients(network, self._loss(samples, data), threads)
+        size = _batch_size(data)
+        steps = ceil(self.effort * self._epochs(data) * ceil(len(seen) / size))
         final_steps = ceil(FINAL_SHARE * steps)
         rate = self._rate(steps)
 
         def train(description: str, rows: Rows, schedule: Schedule) -> None:
-            checkpoint = self._checkpoint(network, frames, rows, schedule)
+            checkpoint = self._checkpoint(network, data, rows, schedule)
             trainer = Trainer(network=network, optimizer=optimizer, checkpoint=checkpoint)
-            batch = _batches(frames, rows, size, seed)
+            batch = _batches(data, rows, size, seed)
             trainer.train(description, batch=batch, gradients=gradients, schedule=schedule)
 
         warmup = min(WARMUP, steps // 5 + 1)
         schedule = Schedule(steps=steps - final_steps, rate=rate, warmup=warmup)
         train("training the network", seen, schedule)
 
-        residuals = np.full(len(frames), np.nan)
-        residuals[held], force_mae = _errors(network, frames.take(held))
+        residuals = np.full(len(data), np.nan)
+        residuals[held], force_mae = _errors(network, data, held)
         if wrong.any():
-            errors, _ = _errors(network, frames.take(np.flatnonzero(wrong)))
+            errors, _ = _errors(network, data, np.flatnonzero(wrong))
             wrong = outliers.confirmed(errors, residuals[held])
         unseen = np.setdiff1d(np.flatnonzero(~wrong), seen)
         schedule = Schedule(steps=final_steps, rate=FINAL_RATE * rate, warmup=final_steps // 20 + 1)
@@ -189,26 +192,24 @@ class Neural(AtomwiseRegressor):
         )
 
     def _set_up(
-        self, samples: Molecules, frames: Frames, seen: Rows, held: Rows, seed: int
-    ) -> tuple[Network, Frames, Floats]:
-        """The first weights; the frames, less the baseline's fit; and that fit's weights."""
+        self, samples: Molecules, data: Examples, seen: Rows, held: Rows, seed: int
+    ) -> tuple[Network, Examples, Floats]:
+        """The first weights; the data, less the baseline's fit; and that fit's weights."""
         network: Network = self._new_module()
         network.initialise(unit=1.0, seed=seed)
-        remainder = frames.values
-        self.has_charges_ = False
-        if self.start:
-            keeps_output = self._load_start(network)
-            if keeps_output:
-                found = evaluate(network, frames)
-                remainder = remainder - found.values
-                self.has_charges_ = self.start.predictor.function.has_charges
-                if self.has_charges_:
-                    frames = replace(frames, partial_charges=found.charges)
+        remainder = data.values
+        keeps_output = bool(self.start) and self._load_start(network)
+        self.has_charges_ = keeps_output and self.start.predictor.function.has_charges
+        if keeps_output:
+            values, charges = _predicted(network, data)
+            remainder = remainder - values
+            if self.has_charges_:
+                data = replace(data, charges=charges)
 
         offsets = np.zeros(samples.baseline.shape[1])
         if self.quantity == "atomization_energy":
             # Few formulas leave the elements' shares open, and those then stay near the usual.
-            counted = self.readouts_.species(np.unique(frames.numbers))
+            counted = self.readouts_.species(np.array(elements_of(samples.inputs)))
             if not self._baseline_given:
                 counted = np.arange(len(self.readouts_.elements))
             offsets[: len(counted)] = -network.free_atoms[counted].cpu().numpy()
@@ -217,10 +218,10 @@ class Neural(AtomwiseRegressor):
         if self.quantity == "atomization_energy":
             network.free_atoms[counted] = network.free_atoms.new_tensor(-offsets[: len(counted)])
 
-        frames = replace(frames, values=frames.values - samples.baseline @ offsets)
-        if not (self.start and keeps_output):
-            network.unit.fill_(_unit(frames.take(seen), samples.values[seen]))
-        return network, frames, offsets
+        data = replace(data, values=data.values - samples.baseline @ offsets)
+        if not keeps_output:
+            network.unit.fill_(_unit(data, seen, samples.values[seen]))
+        return network, data, offsets
 
     def _load_start(self, network: Network) -> bool:
         """Whether it took the start's output too, and not only its features."""
@@ -233,17 +234,17 @@ class Neural(AtomwiseRegressor):
         network.load_state_dict(weights)
         return keeps_output
 
-    def _loss(self, samples: Molecules, frames: Frames) -> Loss:
+    def _loss(self, samples: Molecules, data: Examples) -> Loss:
         weight = self.force_weight
         if weight is None:
             is_few = len(np.unique(samples.baseline, axis=0)) < MIN_GROUPS
             weight = FORCE_WEIGHT if is_few else FORCE_WEIGHT_OF_MANY
-        return Loss(forces=weight * frames.has_forces, charges=CHARGE_WEIGHT * self.has_charges_)
+        return Loss(forces=weight * bool(data.forces), charges=CHARGE_WEIGHT * self.has_charges_)
 
-    def _epochs(self, frames: Frames) -> float:
+    def _epochs(self, data: Examples) -> float:
         """Two cores then take under half an hour for 1000 frames of aspirin, or 10,000 of QM9."""
-        atoms = len(frames.numbers)
-        epochs = 190 * (21_000 / atoms) ** 0.5 if frames.has_forces else 50 * (180e3 / atoms) ** 0.3
+        atoms = int(data.sizes.sum())
+        epochs = 190 * (21_000 / atoms) ** 0.5 if data.forces else 50 * (180e3 / atoms) ** 0.3
         return self.epochs or min(epochs, MOST_EPOCHS)
 
     def _rate(self, steps: int) -> float:
@@ -251,14 +252,15 @@ class Neural(AtomwiseRegressor):
         return usual if self.rate is None else self.rate
 
     def _checkpoint(
-        self, network: Network, frames: Frames, rows: Rows, schedule: Schedule
+        self, network: Network, data: Examples, rows: Rows, schedule: Schedule
     ) -> Path | None:
         """Named after all that decides the stage, so that no other fit resumes from it."""
         if self.checkpoints is None:
             return None
         digest = hashlib.blake2b(repr((self.parameters(), schedule)).encode(), digest_size=8)
         weights = [tensor.cpu().numpy() for tensor in network.state_dict().values()]
-        for array in (*vars(frames).values(), rows, *weights):
+        labels = (array for frames in data.pieces() for array in vars(frames).values())
+        for array in chain(labels, [rows], weights):
             digest.update(np.ascontiguousarray(array))
         return Path(self.checkpoints, f"{digest.hexdigest()}.npz")
 
@@ -266,8 +268,7 @@ class Neural(AtomwiseRegressor):
         """By a kernel, since the network would learn a wrong label by heart."""
         if not self.drop_outliers:
             return Outliers(np.zeros(len(samples.values)))
-        elements = np.unique(np.concatenate([each.numbers for each in samples.inputs]))
-        readouts = self.readouts_.for_elements(elements)
+        readouts = self.readouts_.for_elements(elements_of(samples.inputs))
         space = KernelSpace(readouts).to(best_device())
         space.initialise(*read_sample(readouts, samples.inputs, seed), seed=seed)
         space.invariants.fold()
@@ -283,19 +284,20 @@ def _fitted(baseline: Floats, values: Floats, seen: Rows, held: Rows) -> Floats:
     return weights + free @ least_squares(columns, values[held] - baseline[held] @ weights)
 
 
-def _unit(frames: Frames, labels: Floats) -> float:
+def _unit(data: Examples, rows: Rows, labels: Floats) -> float:
     """The size of an atom's share. The floors cover data that the baseline fits exactly."""
-    of_forces = 0.3 * np.nanstd(frames.forces) if frames.has_forces else 0  # over 0.3 Å
-    return float(max(frames.values.std() / 4, of_forces, 2e-4 * labels.std(), 1e-9))
+    spreads = [np.nanstd(frames.forces) for frames in data.pieces(rows) if frames.has_forces]
+    of_forces = 0.3 * np.mean(spreads) if spreads else 0  # over 0.3 Å
+    return float(max(data.values[rows].std() / 4, of_forces, 2e-4 * labels.std(), 1e-9))
 
 
-def _batch_size(frames: Frames) -> int:
+def _batch_size(data: Examples) -> int:
     """In frames: 4 of 50 frames of aspirin, 8 of 1000, and 28 of 10,000 molecules of QM9."""
-    atoms = np.clip(1.2 * len(frames.numbers) ** 0.5, 84, 1000)
-    return max(round(atoms / frames.sizes.mean()), 1)
+    atoms = np.clip(1.2 * data.sizes.sum() ** 0.5, 84, 1000)
+    return max(round(atoms / data.sizes.mean()), 1)
 
 
-def _batches(frames: Frames, rows: Rows, size: int, seed: int) -> Callable[[int], Frames]:
+def _batches(data: Examples, rows: Rows, size: int, seed: int) -> Callable[[int], Frames]:
     """Epochs in random orders. A batch depends on its step alone, so that training can resume."""
     count = ceil(len(rows) / size)
 
@@ -303,13 +305,30 @@ def _batches(frames: Frames, rows: Rows, size: int, seed: int) -> Callable[[int]
     def epoch(number: int) -> list[Rows]:
         return np.array_split(np.random.default_rng([seed, number]).permutation(rows), count)
 
-    return lambda step: frames.take(epoch(step // count)[step % count])
+    return lambda step: data.frames(epoch(step // count)[step % count])
 
 
-def _errors(network: Network, frames: Frames) -> tuple[Floats, float | None]:
-    """Prediction minus value, (frames,), and the mean absolute error of the known forces."""
-    found = evaluate(network, frames, forces=frames.has_forces)
-    errors = found.values - frames.values
-    if not frames.has_forces:
-        return errors, None
-    return errors, float(np.nanmean(np.abs(found.forces - frames.forces)))
+def _predicted(network: Network, data: Examples) -> tuple[Floats, Sequence[NDArray[np.floating]]]:
+    """The values, (molecules,), and each molecule's partial charges."""
+    values = []
+
+    def each_ones_charges() -> Iterator[NDArray[np.floating]]:
+        for frames in data.pieces():
+            found = evaluate(network, frames)
+            values.append(found.values)
+            yield from frames.by_frame(found.charges)
+
+    charges = spooled(each_ones_charges(), len)
+    return np.concatenate(values), charges
+
+
+def _errors(network: Network, data: Examples, rows: Rows) -> tuple[Floats, float | None]:
+    """Prediction minus value, (rows,), and the mean absolute error of the known forces."""
+    errors, total, components = [], 0.0, 0
+    for frames in data.pieces(rows):
+        found = evaluate(network, frames, forces=frames.has_forces)
+        errors.append(found.values - frames.values)
+        if frames.has_forces:
+            total += float(np.nansum(np.abs(found.forces - frames.forces)))
+            components += int(np.count_nonzero(~np.isnan(frames.forces)))
+    return np.concatenate(errors), total / components if components else None

@@ -22,7 +22,9 @@ from molscatter.models.target import Target
 from molscatter.models.training.fitting import fit_regressor
 from molscatter.models.uncertainty import Uncertainty
 from molscatter.models.validation.splits import MIN_GROUPS
+from molscatter.molecules.geometry import elements_of
 from molscatter.molecules.molecule import Molecule
+from molscatter.molecules.spool import selected
 from molscatter.output.progress import say
 
 TRAINING_VERSION = 2
@@ -34,7 +36,8 @@ class TrainingSet:
     """Molecules with their labels.
 
     Attributes:
-        molecules: For a Δ-model, each carries its base value.
+        molecules: For a Δ-model, each carries its base value. These and the forces may be
+            `spooled`, so a list of them all may not fit in memory.
         values: (molecules,), the labels.
         graphs: (molecules,), the keys of their bond graphs.
         groups: (molecules,). Those that share a value are never parted by a split.
@@ -59,11 +62,11 @@ class TrainingSet:
 
     def take(self, rows: Rows) -> Self:
         return type(self)(
-            molecules=[self.molecules[row] for row in rows],
+            molecules=selected(self.molecules, rows),
             values=self.values[rows],
             graphs=self.graphs[rows],
             groups=self.groups[rows],
-            forces=self.forces and [self.forces[row] for row in rows],
+            forces=self.forces and selected(self.forces, rows),
             features=None if self.features is None else self.features[rows],
         )
 
@@ -73,6 +76,7 @@ class Blueprint:
     """Every choice that makes a model, apart from its data.
 
     Attributes:
+        has_rival: Whether the model is the network only since the data exceed the kernel's limits.
         start: The model that it starts from: as its base, by a network's first weights, or both.
         relaxed: Whether the geometries are the lowest conformers by `start`.
         effort: Of a network's training, relative to the usual.
@@ -83,6 +87,7 @@ class Blueprint:
     preset: str
     descriptor: Descriptor
     model: str
+    has_rival: bool = False
     base: Base | None = None
     densities: DensitySource | None = None
     start: ModelBase | None = None
@@ -137,9 +142,8 @@ def groups_of(graphs: NDArray[np.int64], what: str) -> NDArray[np.int64]:
 
 def descriptor_for(preset: str, engine: str, molecules: Sequence[Molecule]) -> Descriptor:
     """The preset, set to the elements and the sizes of the molecules."""
-    elements = np.unique(np.concatenate([molecule.numbers for molecule in molecules]))
     largest = max(len(molecule.numbers) for molecule in molecules)
-    return find_preset(preset, engine).for_data(elements.tolist(), largest)
+    return find_preset(preset, engine).for_data(elements_of(molecules), largest)
 
 
 def fit_model(blueprint: Blueprint, data: TrainingSet) -> Fitted:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,7 +47,7 @@ def cross_validate(
         fold = Evaluation(
             ids=ids[rows],
             reference=test.values,
-            predicted=_predict(model, test),
+            predicted=predicted_for(model, test),
             baseline=_from_composition(model, training, test),
             half_width=model.uncertainty.assess(test.molecules).half_width,
             force_mae=_force_mae(model, test),
@@ -99,12 +100,11 @@ def own_evaluation(fitted: Fitted, data: TrainingSet, *, ids: NDArray[np.int64])
 
 def _force_mae(model: Model, test: TrainingSet) -> float | None:
     """A base's forces were taken off the labels', so what the regressor learned is compared."""
-    known = [
-        (m, f) for m, f in zip(test.molecules, test.forces or (), strict=False) if f is not None
-    ]
+    pairs = zip(test.molecules, test.forces or (), strict=False)
+    known = list(islice(((m, f) for m, f in pairs if f is not None), FORCES_TESTED))
     if not known or not model.has_forces:
         return None
-    molecules, forces = zip(*known[:FORCES_TESTED], strict=True)
+    molecules, forces = zip(*known, strict=True)
     try:
         _, found = model.predictor.function.with_forces(molecules)
     except MolscatterError:  # some features have no gradient at a symmetric geometry
@@ -125,7 +125,7 @@ def _learning_curve(
         model = fit_model(blueprint, subset).model
         covered = test.take(_covered(model, test))
         if len(covered):
-            curve.append((len(subset), _mae(_predict(model, covered), covered)))
+            curve.append((len(subset), _mae(predicted_for(model, covered), covered)))
     return curve
 
 
@@ -148,7 +148,8 @@ def _from_composition(model: Model, training: TrainingSet, test: TrainingSet) ->
     return columns(test) @ weights + base_values(model.base, test.molecules)
 
 
-def _predict(model: Model, data: TrainingSet) -> Floats:
+def predicted_for(model: Model, data: TrainingSet) -> Floats:
+    """(molecules,), which carry any base values already."""
     values = model.values(model.predictor.of_inputs(data.inputs), data.molecules)
     return np.where([model.target.is_zero_for(m) for m in data.molecules], 0.0, values)
 

@@ -17,7 +17,7 @@ from molscatter.models.composition import lowest_state
 from molscatter.models.predictor import Predictor
 from molscatter.models.registry import MODELS
 from molscatter.models.regressor import Regressor
-from molscatter.molecules.geometry import Structure
+from molscatter.molecules.geometry import Structure, count_atoms
 from molscatter.molecules.state import ElectronicState
 
 # Force components. The network had the better forces on every set tried, down to 10 frames of
@@ -82,7 +82,7 @@ def fit_regressor(
             them otherwise.
         settings: Parameters for the regressors that have them.
     """
-    atoms = sum(len(structure.numbers) for structure in structures)
+    atoms = sum(map(count_atoms, structures))
     check_model(model, descriptor, len(structures), atoms)
     kind, regressor = MODELS[model], new_regressor(model, descriptor, settings)
     inputs: Any = structures
@@ -102,23 +102,30 @@ def fit_regressor(
     )
 
 
+class Chosen(NamedTuple):
+    """The fields of a `Blueprint` that name its regressor."""
+
+    model: str
+    has_rival: bool = False
+
+
 def default_model(
     descriptor: Descriptor,
     structures: Sequence[Structure],
     forces: Forces | None = None,
     *,
     is_dipole: bool = False,
-) -> str:
-    """The name of the kind of model that suits the data."""
+) -> Chosen:
+    """The kind of model that suits the data."""
     if descriptor.default_model:
-        return descriptor.default_model
-    atoms = sum(len(structure.numbers) for structure in structures)
-    has_many_forces = _components(forces or []) > max(
-        KERNEL_FORCES, FORCES_PER_LABEL * len(structures)
-    )
-    suits_kernel = atoms <= KERNEL_ATOMS and MODELS["kernel"].holds(len(structures), atoms)
-    needs_network = has_many_forces or is_dipole or _states_matter(structures)
-    return "kernel" if suits_kernel and not needs_network else "neural"
+        return Chosen(descriptor.default_model)
+    enough_forces = max(KERNEL_FORCES, FORCES_PER_LABEL * len(structures))
+    if _components(forces or []) > enough_forces or is_dipole or _states_matter(structures):
+        return Chosen("neural")
+    atoms = sum(map(count_atoms, structures))
+    if atoms <= KERNEL_ATOMS and MODELS["kernel"].holds(len(structures), atoms):
+        return Chosen("kernel")
+    return Chosen("neural", has_rival=True)
 
 
 def _states_matter(structures: Sequence[Structure]) -> bool:
@@ -126,10 +133,10 @@ def _states_matter(structures: Sequence[Structure]) -> bool:
 
     The kernel sees nuclei alone, so it would give all of them one ionization energy.
     """
-    states: dict[bytes, list[ElectronicState]] = defaultdict(list)
+    states: dict[bytes, Counter[ElectronicState]] = defaultdict(Counter)
     for structure in structures:
-        states[np.bincount(structure.numbers).tobytes()].append(lowest_state(structure))
-    others = sum(len(own) - Counter(own).most_common(1)[0][1] for own in states.values())
+        states[np.bincount(structure.numbers).tobytes()][lowest_state(structure)] += 1
+    others = sum(own.total() - max(own.values()) for own in states.values())
     return others >= max(FEWEST_TWINS, TWINS_SHARE * len(structures))
 
 

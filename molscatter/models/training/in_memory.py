@@ -26,10 +26,12 @@ from molscatter.models.training.blueprint import (
     groups_of,
     rows_to_learn,
 )
-from molscatter.models.training.fitting import check_model, default_model
+from molscatter.models.training.fitting import Chosen, check_model, default_model
+from molscatter.models.training.rival import fit_with_rival
 from molscatter.models.training.smiles_path import with_smiles_path
-from molscatter.models.training.start import find_start, fit_best
+from molscatter.models.training.start import find_start
 from molscatter.molecules.bonds import graph_keys
+from molscatter.molecules.geometry import count_atoms, elements_of
 from molscatter.molecules.molecule import Molecule, quantities_of
 from molscatter.molecules.quantity import ATOMIZATION_ENERGY, ENERGY_UNIT, FORCES, Quantity
 from molscatter.molecules.tally import Tally
@@ -112,13 +114,14 @@ def fit(
     if base and not base.has_forces:
         known_forces = None
     is_dipole = not base and wanted.is_dipole(labels)
-    chosen = model or default_model(descriptor, checked, known_forces, is_dipole=is_dipole)
-    check_model(chosen, descriptor, len(checked), sum(len(m.numbers) for m in checked))
+    usual = default_model(descriptor, checked, known_forces, is_dipole=is_dipole)
+    chosen = Chosen(model) if model else usual
+    check_model(chosen.model, descriptor, len(checked), sum(map(count_atoms, checked)))
     if base:
         checked, known_forces = _with_base(base, checked, known_forces)
 
     blueprint = Blueprint(
-        target=wanted, preset=preset, descriptor=descriptor, model=chosen, base=base
+        target=wanted, preset=preset, descriptor=descriptor, base=base, **chosen._asdict()
     )
     rows = rows_to_learn(
         sizes=[len(molecule.numbers) for molecule in checked],
@@ -130,9 +133,9 @@ def fit(
     ).take(rows)
     data = replace(data, groups=groups_of(data.graphs, "a label"))
     first = find_start(blueprint, data, path=start, from_scratch=from_scratch)
-    choice = fit_best(blueprint, data, first)
+    choice, used = fit_with_rival(blueprint, data, first)
     for place, value, expected in choice.fitted.wrong_labels:
-        row = rows[place]
+        row = rows[used[place]]
         message = (
             f"molecule {row + 1}, {checked[row].title}, was left out: its {name} is {value:.6g}, "
             f"and the other labels suggest {expected:.6g}"
@@ -260,8 +263,7 @@ def _base(delta: str, target: Target, molecules: Sequence[Molecule]) -> Base:
     unit = method.quantities[column].unit
     if unit and target.unit and unit != target.unit:
         raise MolscatterError(f"{column}@{method} is in {unit}, and {target.name} in {target.unit}")
-    elements = np.concatenate([molecule.numbers for molecule in molecules])
-    free_atoms = compute_free_atoms(method, elements)
+    free_atoms = compute_free_atoms(method, elements_of(molecules))
     return MethodBase(f"{column}@{method}", column=column, method=method, free_atoms=free_atoms)
 
 

@@ -59,7 +59,7 @@ def with_smiles_path(choice: Choice, *, model: str | None) -> Model:
     if len(np.unique(built.graphs)) < MIN_GROUPS:
         return fitted.model
 
-    model = model or default_model(blueprint.descriptor, built.molecules)
+    model = model or default_model(blueprint.descriptor, built.molecules).model
     say(f"fitting {model} to {len(built)} geometries built from SMILES")
     blueprint, learned = replace(blueprint, model=model), built
     if blueprint.start:

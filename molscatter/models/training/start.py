@@ -1,23 +1,29 @@
 """Starting from a trained potential, by default `organic`, where the labels say that it helps."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import batched
 from pathlib import Path
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from molscatter.errors import MolscatterError
-from molscatter.models.arrays import least_squares
+from molscatter.models.arrays import atoms_in, least_squares
 from molscatter.models.bases import ModelBase
 from molscatter.models.composition import Composition, lowest_state
 from molscatter.models.file import ORGANIC, ORGANIC_PATH, load_model
 from molscatter.models.geometries import are_displaced
 from molscatter.models.minima.conformers import lowest_conformers
 from molscatter.models.model import Model, base_values
+from molscatter.models.potential.examples import PIECE_ATOMS
 from molscatter.models.potential.kind import NEURAL
 from molscatter.models.training.blueprint import Blueprint, Fitted, TrainingSet, fit_model
+from molscatter.molecules.batches import batches_by_atoms
+from molscatter.molecules.geometry import count_atoms
 from molscatter.molecules.molecule import Molecule, is_built, naming
+from molscatter.molecules.spool import spooled
 from molscatter.output.progress import progress_bar, say
 
 TRIAL_EFFORT = 0.04  # of a network's training, for each of the two that are compared
@@ -132,16 +138,22 @@ def started(
     """A network that sees slopes is fine-tuned. All else learns the difference from the start."""
     blueprint = replace(blueprint, start=start, relaxed=relax)
     if relax:
-        data = replace(data, molecules=_relaxed(start, data), features=None)
+        data = replace(data, molecules=spooled(_relaxed(start, data), count_atoms), features=None)
     elif blueprint.is_network and (data.forces or are_displaced(data.molecules)):
         return blueprint, data
-    attached = cast(list[Molecule], start.attach(data.molecules, forces=bool(data.forces)))
-    forces = data.forces and [
-        None if own is None else own - molecule.forces[start.name]
-        for own, molecule in zip(data.forces, attached, strict=True)
-    ]
-    molecules = [replace(molecule, forces={}) for molecule in attached]
+    molecules = spooled(_attached(start, data), count_atoms)
+    forces = data.forces
+    if forces:
+        pairs = zip(forces, molecules, strict=True)
+        rest = (None if own is None else own - each.forces[start.name] for own, each in pairs)
+        forces = spooled(rest, atoms_in)
+        molecules = spooled((replace(each, forces={}) for each in molecules), count_atoms)
     return replace(blueprint, base=start), replace(data, molecules=molecules, forces=forces)
+
+
+def _attached(start: ModelBase, data: TrainingSet) -> Iterator[Molecule]:
+    for batch in batches_by_atoms(data.molecules, PIECE_ATOMS, count_atoms):
+        yield from cast(list[Molecule], start.attach(batch, forces=bool(data.forces)))
 
 
 def _scores(first: Fitted, second: Fitted) -> tuple[float, float]:
@@ -167,14 +179,11 @@ def _labels_fit_minima(start: ModelBase, data: TrainingSet) -> bool:
         )
         return float(np.abs(columns @ least_squares(columns, differences) - differences).mean())
 
-    return misfit(_relaxed(start, sample)) < misfit(list(sample.molecules))
+    return misfit(list(_relaxed(start, sample))) < misfit(list(sample.molecules))
 
 
-def _relaxed(start: ModelBase, data: TrainingSet) -> list[Molecule]:
-    found: list[Molecule] = []
+def _relaxed(start: ModelBase, data: TrainingSet) -> Iterator[Molecule]:
     with progress_bar(f"relaxing with {start.name}", len(data)) as advance:
-        for first in range(0, len(data), RELAXED_AT_ONCE):
-            batch = data.molecules[first : first + RELAXED_AT_ONCE]
-            found += lowest_conformers(start.surface, batch)
+        for batch in batched(data.molecules, RELAXED_AT_ONCE):
+            yield from lowest_conformers(start.surface, batch)
             advance(len(batch))
-    return found

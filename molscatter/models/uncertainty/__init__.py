@@ -9,17 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from molscatter.errors import MolscatterError
-from molscatter.models.arrays import Floats
+from molscatter.models.arrays import Floats, Rows
 from molscatter.models.uncertainty.contrast import Contrast
 from molscatter.models.uncertainty.environments import Environments
 from molscatter.models.uncertainty.measures import MEASURES, Arrays, ByAtom, ByMolecule, Measure
 from molscatter.models.uncertainty.novelty import Novelty
 from molscatter.models.uncertainty.variance import Variance
 from molscatter.molecules.geometry import Structure
+from molscatter.molecules.spool import selected
 
 LEVEL = 0.9
 TOLERANCE = 0.03  # coverage falls short by this much no more often than it is over by as much
 PREFIX = "uncertainty."
+MOST_ATOMS = 2_000_000  # that stand for the domain; fitting takes about 500 bytes for each
 
 # A Gaussian process would have the exponent 1/2. The prior keeps it near there until the residuals
 # outweigh it, and the bounds keep a stranger molecule's interval wider.
@@ -68,7 +70,9 @@ class Uncertainty:
             residuals: (molecules,), errors made without the molecule's group, in the target's
                 unit; NaN where there is none.
         """
-        batches = list(Environments.in_batches(structures))
+        rows = _sample(structures, residuals)
+        groups, residuals = groups[rows], residuals[rows]
+        batches = list(Environments.in_batches(selected(structures, rows)))
         novelty = Novelty.fit(Environments.joined(batches), groups)
         variance, held_out = Variance.fit(batches, groups)
         known = ~np.isnan(residuals)
@@ -126,6 +130,13 @@ class Uncertainty:
             exponent=float(fields["exponent"]),
             width=inf if fields["width"] is None else float(fields["width"]),
         )
+
+
+def _sample(structures: Sequence[Structure], residuals: Floats) -> Rows:
+    """All the rows; or random ones with `MOST_ATOMS`, those that have a residual first."""
+    sizes = np.array([len(structure.numbers) for structure in structures])
+    order = np.lexsort([np.random.default_rng(0).random(len(sizes)), np.isnan(residuals)])
+    return np.sort(order[sizes[order].cumsum() <= MOST_ATOMS])
 
 
 def _calibrate(*, errors: Floats, variances: Floats) -> tuple[float, float]:

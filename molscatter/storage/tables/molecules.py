@@ -153,8 +153,7 @@ class MoleculeStore:
         """Streams them in the order given, in bounded memory, without their properties."""
         snapshot = self.snapshot()
         rows = snapshot.rows(MOLECULES) if ids is None else snapshot.require(MOLECULES, ids)
-        windows = np.cumsum(snapshot.stored(MOLECULES, "size")[rows]) // WINDOW_ATOMS
-        for part in np.split(rows, np.flatnonzero(np.diff(windows)) + 1):
+        for part in _windows(rows, snapshot.stored(MOLECULES, "size")[rows]):
             numbers = snapshot.take_atoms(MOLECULES, "numbers", part)
             positions = snapshot.take_atoms(MOLECULES, "positions", part)
             charges, multiplicities, names, smiles, geometries = (
@@ -171,6 +170,10 @@ class MoleculeStore:
                     smiles=smiles[index],
                     geometry=geometries[index],
                 )
+
+    def reading_order(self, ids: Ids) -> Ids:
+        """Indices that sort the ids as they are stored. A stream in that order reads least."""
+        return self.snapshot().require(MOLECULES, ids).argsort()
 
     def batches(self, ids: ArrayLike | None = None, size: int = 1000) -> Iterator[list[Molecule]]:
         """`molecules`, in lists of at most `size`."""
@@ -208,6 +211,11 @@ class MoleculeStore:
             ids = ids[~has_value]
         return found
 
+    def each_forces(self, name: str, ids: Ids) -> Iterator[NDArray[np.float64] | None]:
+        """Streams `forces` in the order given, in bounded memory. None where there are none."""
+        for part in _windows(ids, self.column("size", ids)):
+            yield from map(self.forces(name, part).get, part.tolist())
+
     def force_columns(self) -> list[ForceColumn]:
         """Those of every source, oldest first."""
         state = self.snapshot().state
@@ -232,3 +240,8 @@ class MoleculeStore:
         if name not in by_name:
             raise unknown("source", name, by_name)
         return by_name[name]
+
+
+def _windows(items: Ids, sizes: NDArray[Any]) -> list[Ids]:
+    """Consecutive parts, each of about `WINDOW_ATOMS`."""
+    return np.split(items, np.flatnonzero(np.diff(np.cumsum(sizes) // WINDOW_ATOMS)) + 1)

@@ -24,6 +24,7 @@ from molscatter.models.solvers.descent import Schedule
 from molscatter.models.solvers.finite_differences import CentralDifferences
 from molscatter.models.solvers.outliers import SUSPECT, WRONG_IN_FITTED_MODEL, find_outliers
 from molscatter.models.solvers.threads import reproducible_threads
+from molscatter.molecules.spool import selected
 from molscatter.scattering.devices import best_device
 
 MOLECULES_PER_STEP = 10  # a small set gets fewer steps, or the metric would overfit it
@@ -141,7 +142,7 @@ class Kernel(AtomwiseRegressor):
         steps = min(self.steps, len(rows) // MOLECULES_PER_STEP)
         learn_metric(
             embedding,
-            [samples.inputs[row] for row in rows],
+            selected(samples.inputs, rows),
             values=(samples.values - samples.baseline @ offsets)[rows],
             baseline=samples.baseline[rows],
             groups=samples.groups[rows],
