@@ -15,7 +15,8 @@ from distillation.families import FAMILY, MAX_CHARGE, draw_families
 from distillation.teacher import FREE_ATOMS, Teacher
 from distillation.wandering import wandered
 from molscatter.features.readouts import Readouts
-from molscatter.models.arrays import Floats, least_squares
+from molscatter.models.arrays import Floats, State, least_squares
+from molscatter.models.atomwise.weights import PREFIX
 from molscatter.models.potential.evaluation import evaluate
 from molscatter.models.potential.frames import Frames
 from molscatter.models.potential.gradients import RecordedGradients, ShardedGradients
@@ -36,7 +37,7 @@ ARCHITECTURE: dict[str, Any] = {
 CHARGES = [charge for charge in range(-MAX_CHARGE, MAX_CHARGE + 1) if charge]
 LOSS = Loss(forces=3.0, differences=1.5, charges=20.0)
 # The forces shape the surface first. Late on, the energies between molecules count for more.
-LATE_LOSS, LATE_SHARE = Loss(forces=1.0, differences=1.0, charges=10.0), 0.3
+LATE_LOSS = Loss(forces=1.0, differences=1.0, charges=10.0)
 UNIT = 16.0  # kcal/mol
 
 FAMILIES_PER_JOB = 100
@@ -45,7 +46,7 @@ WANDERING_SHARE = 0.1  # of a round's families
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """How much to do. The defaults built the shipped file, in two core-hours.
+    """One cycle of training, in which the learning rate rises and falls to zero.
 
     Attributes:
         jobs: Of drawing families, in each round.
@@ -53,6 +54,8 @@ class Plan:
         steps: In each round.
         atoms: In each step.
         rate: The highest learning rate.
+        late_share: Of the rounds, which have `LATE_LOSS`.
+        seed: Of the families. Each cycle needs one of its own.
     """
 
     rounds: int = 17
@@ -61,6 +64,12 @@ class Plan:
     steps: int = 1700
     atoms: int = 260
     rate: float = 3e-3
+    late_share: float = 0.3
+    seed: int = 0
+
+
+CYCLES = (Plan(), Plan(rounds=13, steps=1300, atoms=360, rate=2e-3, late_share=0.65, seed=1))
+"""Those that built the shipped file."""
 
 
 def composition(frames: Frames) -> Floats:
@@ -71,12 +80,26 @@ def composition(frames: Frames) -> Floats:
 
 
 class Course:
-    """The student's training. It goes on from whatever `folder` holds."""
+    """A cycle of the student's training. It goes on from whatever `folder` holds.
 
-    def __init__(self, folder: Path, plan: Plan, device: torch.device) -> None:
+    Args:
+        folder: For the frames and the checkpoint. `sources.npz` lies beside it.
+        plan: How much to do.
+        device: Where it trains.
+        start: The state of the model that the cycle before gave.
+    """
+
+    def __init__(
+        self, folder: Path, plan: Plan, device: torch.device, start: State | None = None
+    ) -> None:
         self.folder, self.plan = folder, plan
+        folder.mkdir(exist_ok=True)
         self.network = Network(READOUTS, **ARCHITECTURE)
         self.network.initialise(unit=UNIT, seed=0)
+        if start:
+            names = self.network.state_dict()
+            self.network.load_state_dict({n: torch.tensor(start[PREFIX + n]) for n in names})
+            np.save(folder / "baseline.npy", start["baseline_weights_"])
         self.network.to(device)
         optimizer = SoapOptimizer(
             self.network.parameters(),
@@ -121,7 +144,7 @@ class Course:
             if self.trainer.step >= (number + 1) * plan.steps:
                 continue
             batch = _batches(shards, plan.atoms)
-            loss = LOSS if number < (1 - LATE_SHARE) * plan.rounds else LATE_LOSS
+            loss = LOSS if number < (1 - plan.late_share) * plan.rounds else LATE_LOSS
             if gradients is None or gradients.loss != loss:
                 gradients = self._gradients(loss, batch, threads)
             labelled = time.monotonic()
@@ -137,10 +160,10 @@ class Course:
 
     def _start_drawing(self, pool: Executor) -> dict[str, list[Future]]:
         """Other processes draw the families of all the rounds to come, while this one trains."""
-        jobs = self.plan.jobs
-        seeds = {f"round-{n}": 10_000 * (n + 1) + np.arange(jobs) for n in range(self.plan.rounds)}
+        jobs = 10_000_000 * self.plan.seed + np.arange(self.plan.jobs)
+        seeds = {f"round-{n}": 10_000 * (n + 1) + jobs for n in range(self.plan.rounds)}
         seeds = {"held-out": np.arange(self.plan.held_out)} | seeds
-        sources = self.folder / "sources.npz"
+        sources = self.folder.with_name("sources.npz")
         return {
             name: [pool.submit(draw_families, sources, FAMILIES_PER_JOB, int(s)) for s in own]
             for name, own in seeds.items()
