@@ -3,6 +3,9 @@ PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
+# Many containers set this. The tests start hundreds of processes, and each would compile again.
+unexport PYTHONDONTWRITEBYTECODE
+
 # Makes the virtual environment $(1), in place of any that is there.
 define new_environment
 @$(PYTHON) -c '' 2>/dev/null || { \
@@ -16,8 +19,9 @@ endef
 demo: .venv/installed
 	$(BIN)/molscatter run --store demo-store
 
+# In the order of the files. By default those with few tests go last, and they are the slowest.
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

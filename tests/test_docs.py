@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 from molscatter.cli import app
 from molscatter.models import Neural
 from molscatter.models.densities import training as density_training
+from molscatter.models.solvers import finite_differences
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -40,6 +41,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(density_training, "steps_for", lambda molecules: 2)
     monkeypatch.setattr(Neural, "_epochs", lambda self, frames: 10)
+    monkeypatch.setattr(finite_differences, "MAX_DIFFERENCES", 300)
     names = {"__name__": "__main__"}
     for kind, text in blocks(page):
         if kind == "python":
