@@ -68,15 +68,15 @@ def qm9(files, target, options):
 
 
 def ions(options):
-    """Vertical ionization energies by GFN2-xTB: 400 molecules of QM9, and 200 others."""
-    neutral = [Molecule.from_atoms(atoms) for atoms in read(options.data, "qm9_train_10k", 600)]
+    """Vertical ionization energies by GFN2-xTB: 1000 molecules of QM9, and 200 others."""
+    neutral = [Molecule.from_atoms(atoms) for atoms in read(options.data, "qm9_train_10k", 1200)]
     both = [replace(molecule, charge=charge) for molecule in neutral for charge in (0, 1)]
     energies = np.array([XTB().compute(each, Request()).values[TOTAL_ENERGY] for each in both])
-    model = timed_fit(options, both[:800], energies[:800])
+    model = timed_fit(options, both[:2000], energies[:2000])
     gaps = np.diff(energies.reshape(-1, 2)).ravel()
-    found = np.diff(model.assess(both[800:]).value.reshape(-1, 2)).ravel()
-    constant = np.abs(gaps[400:] - np.median(gaps[:400])).mean()
-    print(f"  MAE {np.abs(found - gaps[400:]).mean():.2f} kcal/mol; a constant has {constant:.2f}")
+    found = np.diff(model.assess(both[2000:]).value.reshape(-1, 2)).ravel()
+    constant = np.abs(gaps[1000:] - np.median(gaps[:1000])).mean()
+    print(f"  MAE {np.abs(found - gaps[1000:]).mean():.2f} kcal/mol; a constant has {constant:.2f}")
 
 
 ASPIRIN = "rmd17_aspirin_train", "rmd17_aspirin_test"
