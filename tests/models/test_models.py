@@ -52,7 +52,7 @@ def test_forces_agree_with_finite_differences(kind):
     atoms = displaced("H2CO", 7)
     atoms.calc = Calculator(trained(*kind))
     forces = atoms.get_forces()
-    error = np.abs(forces[1:3] - calculate_numerical_forces(atoms, 1e-5, iatoms=[1, 2])).max()
+    error = np.abs(forces - calculate_numerical_forces(atoms, 1e-5)).max()
     assert error < 1e-4 * np.abs(forces).max()
     in_kcal = atoms.get_potential_energy() / (units.kcal / units.mol)
     assert in_kcal == pytest.approx(trained(*kind).predict([atoms])[0], abs=0.05)
