@@ -18,7 +18,7 @@ from molscatter.models.minima.true_minima import End, true_minima
 from molscatter.models.model import Answer, Model
 from molscatter.molecules.batches import batches_by_atoms
 from molscatter.molecules.bonds import changed_bonds
-from molscatter.molecules.geometry import check_geometry
+from molscatter.molecules.geometry import check_geometry, count_atoms
 from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.units import KCAL_PER_EV
 
@@ -80,7 +80,7 @@ def relax(
     loaded = model_with_forces(model)
     given = as_molecules(molecules, lambda molecule: check_relaxable(loaded, molecule))
     relaxed: list[Atoms] = []
-    for batch in batches_by_atoms(given, BATCH_ATOMS, lambda molecule: len(molecule.numbers)):
+    for batch in batches_by_atoms(given, BATCH_ATOMS, count_atoms):
         for minimum in minima(loaded, batch):
             with numbered(len(relaxed) + 1):
                 if isinstance(minimum, MolscatterError):

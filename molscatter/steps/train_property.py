@@ -29,7 +29,7 @@ from molscatter.models.training.blueprint import (
     rows_to_learn,
 )
 from molscatter.models.training.cross_validation import cross_validate, own_evaluation
-from molscatter.models.training.fitting import Chosen, check_model, default_model, model_settings
+from molscatter.models.training.fitting import choose_model, model_settings
 from molscatter.models.training.rival import fit_with_rival
 from molscatter.models.training.smiles_path import with_smiles_path
 from molscatter.models.training.start import Choice, find_start
@@ -189,11 +189,9 @@ class PropertyTraining:
         if has_forces and target.is_energy and descriptor.has_gradient:
             self.data = replace(self.data, forces=self._forces_to_learn(base))
         is_dipole = not base and target.is_dipole(self.data.values)
-        if self.request.model:
-            chosen = Chosen(self.request.model)
-        else:
-            chosen = default_model(descriptor, molecules, self.data.forces, is_dipole=is_dipole)
-        check_model(chosen.model, descriptor, len(molecules), sum(map(count_atoms, molecules)))
+        chosen = choose_model(
+            self.request.model, descriptor, molecules, self.data.forces, is_dipole=is_dipole
+        )
 
         preferred = [known.sources[0] for known in (self.base, self.property) if known]
         descriptor = with_origin(self.store, descriptor, elements_of(molecules), preferred)

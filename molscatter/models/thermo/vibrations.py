@@ -12,6 +12,7 @@ from molscatter.errors import MolscatterError
 from molscatter.models.arrays import Floats
 from molscatter.models.minima.surface import BATCH_ATOMS, Point, Surface, evaluate
 from molscatter.molecules.batches import batches_by_atoms
+from molscatter.molecules.geometry import count_atoms
 from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.motions import rigid_motions
 from molscatter.molecules.units import KCAL_PER_EV
@@ -24,7 +25,7 @@ _WAVENUMBER = units._hbar * units.J * units.s / np.sqrt(KCAL_PER_EV) / units.inv
 def wavenumbers(surface: Surface, molecules: Sequence[Molecule]) -> list[Floats | MolscatterError]:
     """Each molecule's, in cm⁻¹ and rising, less shifts and turns. Imaginary ones are negative."""
     shifted = chain.from_iterable(map(_shifted, molecules))
-    batches = batches_by_atoms(shifted, BATCH_ATOMS, lambda molecule: len(molecule.numbers))
+    batches = batches_by_atoms(shifted, BATCH_ATOMS, count_atoms)
     points = chain.from_iterable(evaluate(surface, batch) for batch in batches)
     return [_solved(own, list(islice(points, 2 * own.positions.size))) for own in molecules]
 

@@ -109,6 +109,23 @@ class Chosen(NamedTuple):
     has_rival: bool = False
 
 
+def choose_model(
+    name: str | None,
+    descriptor: Descriptor,
+    structures: Sequence[Structure],
+    forces: Forces | None,
+    *,
+    is_dipole: bool,
+) -> Chosen:
+    """The model that the user named, or else the default. It has passed `check_model`."""
+    if name:
+        chosen = Chosen(name)
+    else:
+        chosen = default_model(descriptor, structures, forces, is_dipole=is_dipole)
+    check_model(chosen.model, descriptor, len(structures), sum(map(count_atoms, structures)))
+    return chosen
+
+
 def default_model(
     descriptor: Descriptor,
     structures: Sequence[Structure],

@@ -26,12 +26,12 @@ from molscatter.models.training.blueprint import (
     groups_of,
     rows_to_learn,
 )
-from molscatter.models.training.fitting import Chosen, check_model, default_model
+from molscatter.models.training.fitting import choose_model
 from molscatter.models.training.rival import fit_with_rival
 from molscatter.models.training.smiles_path import with_smiles_path
 from molscatter.models.training.start import find_start
 from molscatter.molecules.bonds import graph_keys
-from molscatter.molecules.geometry import count_atoms, elements_of
+from molscatter.molecules.geometry import elements_of
 from molscatter.molecules.molecule import Molecule, quantities_of
 from molscatter.molecules.quantity import ATOMIZATION_ENERGY, ENERGY_UNIT, FORCES, Quantity
 from molscatter.molecules.tally import Tally
@@ -114,9 +114,7 @@ def fit(
     if base and not base.has_forces:
         known_forces = None
     is_dipole = not base and wanted.is_dipole(labels)
-    usual = default_model(descriptor, checked, known_forces, is_dipole=is_dipole)
-    chosen = Chosen(model) if model else usual
-    check_model(chosen.model, descriptor, len(checked), sum(map(count_atoms, checked)))
+    chosen = choose_model(model, descriptor, checked, known_forces, is_dipole=is_dipole)
     if base:
         checked, known_forces = _with_base(base, checked, known_forces)
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from molscatter.errors import MolscatterError, unknown
 from molscatter.molecules.batches import batches_by_atoms
+from molscatter.molecules.geometry import count_atoms
 from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.quantity import Quantity
 from molscatter.output.receipts import Receipts
@@ -108,9 +109,7 @@ class MoleculeStore:
             graphs: Graph keys by id, where they are known already. Likewise.
             replace: Whether a value that differs from the source's stored one takes its place.
         """
-        batches = batches_by_atoms(
-            molecules, atoms=importing.BATCH_ATOMS, size=lambda molecule: len(molecule.numbers)
-        )
+        batches = batches_by_atoms(molecules, atoms=importing.BATCH_ATOMS, size=count_atoms)
         first = next(batches, None)
         if first is None:
             return Added()

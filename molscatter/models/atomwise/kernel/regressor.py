@@ -24,6 +24,7 @@ from molscatter.models.solvers.descent import Schedule
 from molscatter.models.solvers.finite_differences import CentralDifferences
 from molscatter.models.solvers.outliers import SUSPECT, WRONG_IN_FITTED_MODEL, find_outliers
 from molscatter.models.solvers.threads import reproducible_threads
+from molscatter.molecules.geometry import count_atoms
 from molscatter.molecules.spool import selected
 from molscatter.scattering.devices import best_device
 
@@ -78,7 +79,7 @@ class Kernel(AtomwiseRegressor):
 
     def _fit(self, samples: Molecules) -> Outcome:
         count, seed = len(samples.values), seed_of(self.random_state)
-        if not KERNEL.holds(count, sum(len(each.numbers) for each in samples.inputs)):
+        if not KERNEL.holds(count, sum(map(count_atoms, samples.inputs))):
             raise MolscatterError(f"the kernel takes at most {KERNEL.limits}; use Neural")
         differences = CentralDifferences.of(samples.inputs, checked_forces(samples))
         split = Split.of(samples.groups, has_forces=len(differences.rows) > 0, seed=seed)
