@@ -31,6 +31,7 @@ from molscatter.cli import (
     verify,
 )
 from molscatter.errors import MolscatterError
+from molscatter.interrupts import receive_interrupts_in_a_thread
 
 app = typer.Typer(
     help="Molecular energies in milliseconds, learned from DFT with solid-harmonic scattering.",
@@ -86,6 +87,7 @@ def main() -> None:
     """The one place where errors become messages."""
     # Importing torch makes a million objects, which the collector would visit again and again.
     gc.set_threshold(100_000)
+    receive_interrupts_in_a_thread()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A table that goes to a file or a pipe is UTF-8, whatever the locale.
         encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"

@@ -12,6 +12,7 @@ from molscatter.errors import MolscatterError
 from molscatter.flows.checks import check
 from molscatter.flows.pipeline import carry_out
 from molscatter.flows.recipe import load_recipe
+from molscatter.interrupts import receive_interrupts_in_a_thread
 from molscatter.output.progress import say
 from molscatter.scattering.devices import computing_on
 from molscatter.steps.journal import recording
@@ -23,6 +24,7 @@ from molscatter.workers import exit_with_parent
 def scheduled_run(recipe: str, store: str, device: str | None = None) -> None:
     """Reads the recipe afresh, and grows the dataset."""
     exit_with_parent()
+    receive_interrupts_in_a_thread()
     _skip_overdue_runs()
     try:
         with recording(Path(store), Path(recipe)), computing_on(device, n_jobs=-1):
