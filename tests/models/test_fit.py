@@ -19,6 +19,8 @@ from molscatter import (
 from molscatter.chem.generation.space import Space
 from molscatter.chem.readers import from_smiles
 from molscatter.chem.rebuilding import rebuild, rebuild_all
+from molscatter.models import Neural
+from molscatter.models.training import fitting, rival
 from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.units import KCAL_PER_EV
 from tests.samples import dataset, displaced, morse
@@ -57,6 +59,17 @@ def test_smiles_get_a_model_and_an_interval_of_their_own(library, tmp_path):
     mixed = model.predict([smiles[95], structures[95], smiles[96]])
     expected = [found.value[5], model.predict(structures[95]), found.value[6]]
     np.testing.assert_allclose(mixed, expected, atol=0.01)
+
+
+def test_past_the_kernels_limit_smiles_keep_the_kernel_and_every_element(library, monkeypatch):
+    monkeypatch.setattr(fitting, "KERNEL_ATOMS", 500)
+    monkeypatch.setattr(rival, "OF_EACH_KIND", 2)
+    _, structures, energies = library
+    monkeypatch.setattr(Neural, "_epochs", lambda self, frames: 1)
+    nitrile = molecule("CH3CN")
+    model = fit([*structures, nitrile], [*energies, morse(nitrile)[0]])
+    assert model.from_smiles.predictor.model == "kernel"
+    assert model.from_smiles.composition.elements == (1, 6, 7, 8)
 
 
 def test_a_model_trained_on_smiles_needs_no_second_one(library):

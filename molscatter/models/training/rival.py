@@ -33,7 +33,7 @@ def fit_with_rival(
     held = np.flatnonzero(~np.isnan(network.residuals))
     wrong = np.array([label.row for label in network.wrong_labels], np.intp)
     unseen = np.concatenate([held, wrong])
-    seen = _within_limits(data, np.setdiff1d(all_rows, unseen))
+    seen = within_kernel_limits(data, np.setdiff1d(all_rows, unseen))
 
     say(f"fitting kernel to {len(seen)} of the molecules, which may do better")
     kernel = fit_best(replace(blueprint, model="kernel"), data.take(seen), start)
@@ -62,7 +62,7 @@ def fit_with_rival(
     return kernel._replace(data=whole, fitted=fitted), rows
 
 
-def _within_limits(data: TrainingSet, rows: Rows) -> Rows:
+def within_kernel_limits(data: TrainingSet, rows: Rows) -> Rows:
     """As many random ones as the kernel takes by default, with some of every kind."""
     rows = np.random.default_rng(0).permutation(rows)
     counts: Counter[object] = Counter()

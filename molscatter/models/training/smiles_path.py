@@ -22,14 +22,13 @@ from molscatter.models.training.blueprint import (
     fit_model,
 )
 from molscatter.models.training.fitting import default_model
+from molscatter.models.training.rival import within_kernel_limits
 from molscatter.models.training.start import Choice, started
 from molscatter.models.validation.splits import MIN_GROUPS
 from molscatter.molecules.molecule import Molecule
 from molscatter.output.progress import say
 from molscatter.scattering.devices import requested_jobs
 from molscatter.workers import usable_cores
-
-MAX_MOLECULES = 10_000  # about the most that the kernel is the default for
 
 
 def with_smiles_path(choice: Choice, *, model: str | None) -> Model:
@@ -45,7 +44,7 @@ def with_smiles_path(choice: Choice, *, model: str | None) -> Model:
         return fitted.model
     trusted = np.setdiff1d(np.arange(len(data)), [label.row for label in fitted.wrong_labels])
     data = replace(data, forces=None, features=None).take(trusted)
-    rows = _one_for_each_graph(data, lowest=blueprint.target.is_energy)
+    rows = within_kernel_limits(data, _one_for_each_graph(data, lowest=blueprint.target.is_energy))
     if len(rows) < MIN_GROUPS:
         return fitted.model
 
@@ -76,8 +75,7 @@ def _one_for_each_graph(data: TrainingSet, *, lowest: bool) -> Rows:
         molecule = data.molecules[row]
         key = int(data.graphs[row]), molecule.charge, max(molecule.multiplicity, 2)
         conformers.setdefault(key, []).append(row)
-    rows = np.sort([same[0 if lowest else len(same) // 2] for same in conformers.values()])
-    return np.sort(np.random.default_rng(0).permutation(rows)[:MAX_MOLECULES])
+    return np.sort([same[0 if lowest else len(same) // 2] for same in conformers.values()])
 
 
 def _rebuilt(data: TrainingSet, blueprint: Blueprint) -> TrainingSet:
