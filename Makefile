@@ -1,7 +1,8 @@
 VERSION := $(file < .python-version)
 PYTHON ?= python$(VERSION)
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/pip install
+PIP := $(INSTALL) --quiet --constraint constraints.txt
 
 # Many containers set this. The tests start hundreds of processes, and each would compile again.
 unexport PYTHONDONTWRITEBYTECODE

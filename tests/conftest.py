@@ -5,6 +5,8 @@ import sys
 import pytest
 from hypothesis import settings
 
+from tests.commands import run_command
+
 gc.set_threshold(100_000)  # as the command line does: torch and Prefect make millions of objects
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -29,12 +31,7 @@ def with_organic(shipped_start, monkeypatch):
 @pytest.fixture
 def cli(tmp_path):
     """Runs `molscatter` as a user would, in an empty folder."""
-
-    def run(*arguments):
-        command = [sys.executable, "-m", "molscatter", *map(str, arguments)]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-
-    return run
+    return lambda *arguments: run_command(arguments, tmp_path)
 
 
 @pytest.fixture

@@ -8,6 +8,8 @@ import httpx
 import psutil
 import pytest
 
+from tests.commands import run_command
+
 PATIENCE = 600  # seconds; only a hang gets near it
 
 HOLD_A_SERVER = """
@@ -54,11 +56,10 @@ class User:
             text=True,
         )
 
-    def run(self, recipe, environment=None):
+    def run(self, recipe, environment=None, *, command="run", prepare=None):
         (self.folder / "recipe.toml").write_text(recipe)
-        process = self.start("run", "recipe.toml", environment=environment)
-        output = process.communicate(timeout=PATIENCE)
-        return subprocess.CompletedProcess(process.args, process.returncode, *output)
+        environment = self.environment | (environment or {})
+        return run_command([command, "recipe.toml"], self.folder, environment, prepare)
 
     def processes(self):
         """Orphans too: they keep the home that this user was given."""
@@ -100,8 +101,8 @@ def tiny():
     """A recipe that takes seconds. It ends inside [label]."""
     return """
 [generate]
-elements = ["C", "O"]
-max_heavy = 4
+elements = ["C", "N", "O"]
+max_heavy = 3
 count = 16
 
 [train]
@@ -114,3 +115,9 @@ out = "energy.model"
 xc = "svwn"
 basis = "sto-3g"
 """
+
+
+@pytest.fixture
+def by_xtb(tiny):
+    """The same, for tests that are not about labels."""
+    return tiny.partition("[label]")[0] + '[label]\nmethod = "gfn2-xtb"\n'

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from molscatter import load_model
-from molscatter.chem.dft import Method
+from molscatter.chem.xtb import XTB
 from molscatter.errors import MolscatterError
 from molscatter.flows.checks import check
 from molscatter.flows.recipe import Recipe
@@ -63,9 +63,9 @@ def test_what_would_fail_later_is_refused_first(tmp_path, recipe, cause):
 
 def test_serve_refuses_a_time_that_prefect_cannot_schedule(user, api):
     cron = "0 2 * * 5L"
-    (user.folder / "recipe.toml").write_text(f"[add]\nsmiles = 'C'\n[schedule]\ncron = '{cron}'")
-    serve = user.start("serve", "recipe.toml", environment=api.environment)
-    assert re.fullmatch(f"error: .*{re.escape(cron)}.*\n", serve.communicate(timeout=600)[1])
+    recipe = f"[add]\nsmiles = 'C'\n[schedule]\ncron = '{cron}'"
+    serve = user.run(recipe, api.environment, command="serve")
+    assert re.fullmatch(f"error: .*{re.escape(cron)}.*\n", serve.stderr)
     assert not (user.folder / "store").exists()
 
 
@@ -98,27 +98,33 @@ def test_a_changed_value_fails_the_run_or_replaces_the_old_one(user, api):
 
 
 def test_a_server_that_is_down_is_named(user):
-    (user.folder / "recipe.toml").write_text("[add]\nsmiles = 'C'\n[schedule]\ninterval = 9")
+    recipe = "[add]\nsmiles = 'C'\n[schedule]\ninterval = 9"
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}/api"
-        serve = user.start("serve", "recipe.toml", environment={"PREFECT_API_URL": url})
-        assert re.fullmatch("error: .*PREFECT_API_URL.*\n", serve.communicate()[1])
+        serve = user.run(recipe, {"PREFECT_API_URL": url}, command="serve")
+        assert re.fullmatch("error: .*PREFECT_API_URL.*\n", serve.stderr)
     assert not (user.folder / "store").exists()
 
 
-def test_active_learning_spends_its_budget_outside_the_test_set(user, api, tiny):
-    recipe = tiny.replace("[train]", "[train]\nfrom_scratch = true")
+def test_active_learning_spends_its_budget_outside_the_test_set(user, api, by_xtb):
+    recipe = by_xtb.replace("[train]", "[train]\nfrom_scratch = true")
     result = user.run(recipe + "[active]\npool = 10\ncount = 3", api.environment)
     assert "chose 3 molecules from a pool of 10" in result.stdout, result.stderr
     store = Store(user.folder / "store")
-    assert len(store.labelled(Method("svwn", "sto-3g"))) == len(store) == 19
+    assert len(store.labelled(XTB())) == len(store) == 19
     before, after = (set(run.arrays["ids"]) for run in store.runs())
     chosen, _ = Split().parts(store, store.ids()[16:])
     assert after - before == set(chosen)
     assert len(after) < 19
     (current,) = store.current_runs().values()
     assert (user.folder / "energy.model").read_bytes() == current.model_path.read_bytes()
+
+
+def train_operators_briefly():
+    from molscatter.models.densities import training
+
+    training.steps_for = lambda molecules: 2
 
 
 def test_a_recipe_labels_what_its_operator_and_its_delta_need(user, api):
@@ -130,7 +136,7 @@ def test_a_recipe_labels_what_its_operator_and_its_delta_need(user, api):
             { delta = "HF/STO-3G", model = "ridge", folds = 0, out = "delta.model" },
         ]
     """
-    result = user.run(recipe, api.environment)
+    result = user.run(recipe, api.environment, prepare=train_operators_briefly)
     assert result.returncode == 0, result.stderr
     assert load_model(user.folder / "density.model").method == "svwn/3-21g"
     assert load_model(user.folder / "delta.model").base.name == "atomization_energy@hf/sto-3g"

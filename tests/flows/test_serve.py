@@ -6,15 +6,16 @@ from molscatter.steps.journal import flow_runs
 from molscatter.storage.store import Store
 
 
-def test_scheduled_runs_take_turns_grow_the_dataset_and_die_with_serve(user, tiny):
-    (user.folder / "recipe.toml").write_text(tiny + "[schedule]\ninterval = 2")
+def test_scheduled_runs_take_turns_grow_the_dataset_and_die_with_serve(user, by_xtb):
+    recipe = by_xtb.replace("max_heavy = 3", "max_heavy = 5") + "[schedule]\ninterval = 2"
+    (user.folder / "recipe.toml").write_text(recipe)
     serve = user.start("serve", "recipe.toml", "--port", 0)
     assert "every 2 s" in serve.stdout.readline()
     address, file = re.search(r"(http\S+) .password in (.*)\)", serve.stdout.readline()).groups()
     api = user.Api(f"{address}/api", (user.folder / file).read_text())
     assert httpx.post(f"{api.url}/flow_runs/filter", timeout=60).status_code == 401
     assert "<html" in httpx.get(f"{address}/v2/", timeout=60).text
-    assert "stop that first" in user.start("serve", "recipe.toml").communicate()[1]
+    assert "stop that first" in user.run(recipe, command="serve").stderr
 
     store, sizes = Store(user.folder / "store"), []
     while len(sizes) < 2:

@@ -27,7 +27,7 @@ def quick_fit(name, preset, structures, values, epochs=6, **options):
 
 @cache
 def trained(name, preset):
-    return quick_fit(name, preset, *dataset(4 if preset == "readout" else 1))
+    return quick_fit(name, preset, *dataset(3 if preset == "readout" else 1))
 
 
 @each_kind

@@ -23,7 +23,7 @@ def test_a_photograph_comes_back_from_its_coefficients():
         portrait = Image.open(file).convert("L").crop((200, 160, 328, 288)).resize((32, 32))
     image = np.asarray(portrait) / np.float32(255)
     scattering = Scattering2D(J=2, shape=image.shape)
-    found = synthesize(scattering, scattering(image)).signal
+    found = synthesize(scattering, scattering(image), attempts=1).signal
     assert -10 * np.log10(np.mean((found - image) ** 2)) > 30
 
 

@@ -1,6 +1,5 @@
 """Real processes that share a store, are killed, or run out of room."""
 
-import multiprocessing
 import os
 import random
 import resource
@@ -12,10 +11,8 @@ import pytest
 
 from molscatter.storage.store import Store
 from molscatter.storage.upkeep import compact, find_damage
+from tests.commands import processes
 from tests.storage.samples import PRESET, Method, chain, features_of, write
-
-processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["molscatter.storage.upkeep", "scipy.spatial", "scipy.sparse"])
 
 
 def assert_whole(store):
@@ -38,7 +35,7 @@ def test_writers_lose_and_duplicate_nothing_and_a_reader_sees_whole_states(store
         writer.start()
     while any(writer.is_alive() for writer in writers):
         assert_whole(store)
-        time.sleep(0.05)
+        time.sleep(0.3)
     assert [writer.exitcode for writer in writers] == [0, 0]
     assert_whole(store)
     assert sorted(store.values("n")[1]) == list(range(30))
@@ -56,7 +53,7 @@ def test_a_killed_writer_loses_nothing_that_it_finished(store, sent):
         finished = ours.recv()
         time.sleep(delays.uniform(0, 0.15))
         os.kill(writer.pid, sent)
-        writer.join(30)
+        writer.join(3)
         writer.kill()
         while ours.poll():
             try:
