@@ -7,6 +7,8 @@ A Ctrl-C that arrives then is lost, and the search returns too few matches.
 import _thread
 import signal
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 WAKE = signal.SIGURG  # ignored by default, and sent by nobody else
 
@@ -20,6 +22,17 @@ def receive_interrupts_in_a_thread() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     signal.signal(WAKE, lambda *_: None)
     threading.Thread(target=_relay, args=(threading.get_ident(),), daemon=True).start()
+
+
+@contextmanager
+def handler_restored() -> Iterator[None]:
+    """For RDKit in several threads, each of which may put back the handler that another set."""
+    try:
+        yield
+    finally:
+        # Only the main thread may set one, and one that a host program set in C cannot be.
+        with suppress(ValueError, TypeError):
+            signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
 
 
 def _relay(main_thread: int) -> None:

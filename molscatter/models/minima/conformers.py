@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
+from molscatter.interrupts import handler_restored
 from molscatter.models.minima.descent import Descent, Tolerance, race
 from molscatter.models.minima.surface import Surface
 from molscatter.molecules.batches import batches_by_atoms
@@ -51,5 +52,6 @@ def _searched(molecules: Sequence[Molecule]) -> list[list[Molecule]]:
 
     from molscatter.chem.generation.search import low_conformers
 
-    with rdBase.BlockLogs():  # or the first thread to finish would turn the others' logs back on
+    # Or the first thread to finish would turn the others' logs back on.
+    with rdBase.BlockLogs(), handler_restored():
         return list(across_threads(low_conformers, molecules, torch.device("cpu")))

@@ -5,6 +5,10 @@ import time
 
 import pytest
 
+from molscatter.chem.readers import from_smiles
+from molscatter.models.minima import conformers
+from molscatter.scattering import cores
+
 COMMAND = """
 import time
 from rdkit import Chem
@@ -39,3 +43,15 @@ def test_one_ctrl_c_stops_a_command_whatever_it_is_doing(activity):
             assert process.wait(timeout=20) == 130
         finally:
             process.kill()
+
+
+def test_ctrl_c_still_works_in_python_after_a_search_for_conformers(monkeypatch):
+    monkeypatch.setattr(cores, "thread_count", lambda: 4)
+    molecules = [from_smiles("CCCOCC" + "C" * extra) for extra in range(4)]
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        conformers._searched(3 * molecules)
+        with pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGINT, before)
