@@ -4,8 +4,9 @@ import sys
 import time
 
 import pytest
+from rdkit import Chem
 
-from molscatter.chem.readers import from_smiles
+from molscatter.chem.generation import search
 from molscatter.models.minima import conformers
 from molscatter.scattering import cores
 
@@ -46,11 +47,17 @@ def test_one_ctrl_c_stops_a_command_whatever_it_is_doing(activity):
 
 
 def test_ctrl_c_still_works_in_python_after_a_search_for_conformers(monkeypatch):
-    monkeypatch.setattr(cores, "thread_count", lambda: 4)
-    molecules = [from_smiles("CCCOCC" + "C" * extra) for extra in range(4)]
+    def overlapping_search(delay):
+        time.sleep(delay)
+        slowly = Chem.SubstructMatchParameters()
+        slowly.setExtraFinalCheck(lambda *_: not time.sleep(0.4))
+        Chem.MolFromSmiles("CC").HasSubstructMatch(Chem.MolFromSmarts("C"), slowly)
+
+    monkeypatch.setattr(cores, "thread_count", lambda: 2)
+    monkeypatch.setattr(search, "low_conformers", overlapping_search)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        conformers._searched(3 * molecules)
+        conformers._searched([0, 0.2])
         with pytest.raises(KeyboardInterrupt):
             signal.raise_signal(signal.SIGINT)
     finally:
