@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchmarks.simulation import MEV_PER_KCAL, call_times, dynamics, read
+from benchmarks.simulation import MEV_PER_KCAL, call_times, read, survivors
 from benchmarks.speed import cluster
 from distillation.teacher import FREE_ATOMS, Teacher
 from molscatter import Calculator, UnfamiliarWarning, fit, load_model
@@ -136,6 +136,15 @@ def qm7(count, options):
             print(f"  draw {seed}, {name}: {score(model, test, labels)}")
 
 
+def qm7_folds(options):
+    molecules = read(options.data, "qm7")
+    for fold in sorted({atoms.info["fold"] for atoms in molecules})[:: options.every]:
+        model = fit([atoms for atoms in molecules if atoms.info["fold"] != fold], smiles=False)
+        test = [atoms for atoms in molecules if atoms.info["fold"] == fold]
+        labels = [atoms.info["atomization_energy"] for atoms in test]
+        print(f"  fold {fold}: {score(model, test, labels)}", flush=True)
+
+
 def smiles(options):
     """QM9 at its DFT geometries, then tested from bonds alone."""
     model = fit(read(options.data, "qm9_train_10k", 10_000 // options.every))
@@ -162,9 +171,8 @@ def drugs(options):
         for before, after in zip(built, minima, strict=True)
     )
     print(f"  {intact} of {len(built)} relax with their bonds intact")
-    calculator = Calculator(ORGANIC)
-    lasted = [dynamics(m.to_atoms(), calculator, 5, 400)[0] for m in minima[:: options.every]]
-    print(f"  {sum(lasted)} of {len(lasted)} survive 5 ps at 400 K")
+    moved = minima[:: options.every]
+    print(f"  {survivors(moved, ORGANIC.surface, 5, 400)} of {len(moved)} survive 5 ps at 400 K")
 
 
 def speed(options):
@@ -219,6 +227,7 @@ SECTIONS = {
     "reactions": reactions,
     "qm7-100": lambda options: qm7(100, options),
     "qm7-1000": lambda options: qm7(1000, options),
+    "qm7-folds": qm7_folds,
     "smiles": smiles,
     "drugs": drugs,
     "speed": speed,
