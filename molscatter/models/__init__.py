@@ -1,7 +1,7 @@
 """Regressors, model selection, saved models and the ASE calculator.
 
-The scikit-learn estimators import from here: `Kernel`, `Neural`, `Ridge`, `PartialLeastSquares`,
-`OrthogonalLeastSquares`, `Multilinear` and `Laplacian`.
+The scikit-learn estimators import from here: `Kernel`, `Transfer`, `Neural`, `Ridge`,
+`PartialLeastSquares`, `OrthogonalLeastSquares`, `Multilinear` and `Laplacian`.
 """
 
 from typing import Any

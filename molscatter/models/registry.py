@@ -16,6 +16,7 @@ MODELS: "Registry[Kind]" = Registry(
         "multilinear": "molscatter.models.matrix.kinds:MULTILINEAR",
         "laplacian": "molscatter.models.matrix.kinds:LAPLACIAN",
         "kernel": "molscatter.models.atomwise.kernel.space:KERNEL",
+        "transfer": "molscatter.models.transfer.kind:TRANSFER",
         "neural": "molscatter.models.potential.kind:NEURAL",
     },
 )

@@ -242,6 +242,8 @@ class PropertyTraining:
         ]
         if blueprint.has_rival:
             settings.append("has a rival")
+        if blueprint.may_transfer and self.start:
+            settings.append(regressor_settings(blueprint.descriptor, "transfer"))
         forces = (np.empty(0) if own is None else own for own in data.forces or ())
         arrays = self.ids, *self.tests, data.values, base_values(blueprint.base, data.molecules)
         return runs.run_key([*settings, len(self.tests)], *arrays, more=forces)

@@ -57,7 +57,7 @@ def test_the_default_model_follows_the_features_the_size_and_the_forces():
     assert default_model(PRESETS["coulomb"], [frame]).model == "laplacian"
     assert default_model(PRESETS["kymatio-qm7"], [frame]).model == "ridge"
     assert default_model(READOUTS, [frame] * 2000).model == "kernel"
-    assert default_model(READOUTS, [frame] * 20_000) == ("neural", True)
+    assert default_model(READOUTS, [frame] * 20_000)[:2] == ("neural", True)
     cation = frame.copy()
     cation.info["charge"] = 1
     assert default_model(READOUTS, [frame, cation] * 20).model == "neural"

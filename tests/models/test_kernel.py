@@ -47,7 +47,7 @@ def test_the_errors_of_a_solve_are_those_of_fits_without_each_group():
 
 def test_errors_that_the_metric_has_seen_are_raised_to_the_size_of_the_others():
     groups = np.arange(4000) // 2
-    split = Split.of(groups, has_forces=False, seed=0)
+    split = Split.of(groups, is_fitted=True, seed=0)
     assert not set(groups[split.held]) & set(groups[~split.held])
     assert not set(groups[split.scored]) & set(groups[~split.scored])
     deviations = np.random.default_rng(0).uniform(0.5, 2, 4000)
@@ -62,7 +62,7 @@ def test_the_forces_of_held_out_molecules_are_learned_too():
     structures = [displaced(name, 0) for name in names]
     energies, forces = zip(*map(morse, structures), strict=True)
     kernel = Kernel().fit(structures, energies, forces=forces)
-    held = np.flatnonzero(Split.of(np.arange(5), has_forces=True, seed=0).held)
+    held = np.flatnonzero(Split.of(np.arange(5), is_fitted=True, seed=0).held)
     differences = CentralDifferences.of([structures[r] for r in held], [forces[r] for r in held])
     found = kernel.predict(differences.forward) - kernel.predict(differences.backward)
     assert np.abs(found - differences.values).mean() < 0.3 * np.abs(differences.values).mean()

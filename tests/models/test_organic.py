@@ -135,7 +135,9 @@ def test_labels_of_smiles_are_learned_at_the_geometries_that_they_belong_to(is_r
 def test_a_share_of_it_keeps_its_whole_forces_and_survives_saving(tmp_path, monkeypatch):
     monkeypatch.setattr("molscatter.models.training.start.FEWEST_FOR_SHARE", 0)
     minima = [molecule(name) for name in NAMES]
-    fit(minima, 0.5 * another_theory(minima)[0], smiles=False).save(tmp_path / "model")
+    fit(minima, 0.5 * another_theory(minima)[0], model="kernel", smiles=False).save(
+        tmp_path / "model"
+    )
     model, probe = load_model(tmp_path / "model"), displaced("CH3OH", 0, 0.01)
     assert model.base.share == pytest.approx(0.5, abs=0.051) and model.mae < 1
     probe.calc = Calculator(model)

@@ -85,14 +85,18 @@ class AtomwiseRegressor(Regressor[Sequence[Structure], Forces]):
         self.weights_ = state_of_module(module)
 
 
+def sample_of(structures: Sequence[Structure], seed: int) -> list[Structure]:
+    """Some random molecules, to initialise a module from."""
+    rows = np.random.default_rng(seed).permutation(len(structures))[:SAMPLE_ATOMS]
+    atoms = np.cumsum([len(structures[row].numbers) for row in rows])
+    return [structures[row] for row in rows[: np.searchsorted(atoms, SAMPLE_ATOMS) + 1]]
+
+
 def read_sample(
     readouts: Readouts, structures: Sequence[Structure], seed: int
 ) -> tuple[NeighbourList, Tensor]:
-    """The neighbour list and fields of some random molecules, to initialise a module from."""
-    rows = np.random.default_rng(seed).permutation(len(structures))[:SAMPLE_ATOMS]
-    atoms = np.cumsum([len(structures[row].numbers) for row in rows])
-    count = np.searchsorted(atoms, SAMPLE_ATOMS) + 1
-    return readouts.read(Batch.of([structures[row] for row in rows[:count]]))
+    """The neighbour list and fields of `sample_of`."""
+    return readouts.read(Batch.of(sample_of(structures, seed)))
 
 
 def checked_forces(samples: Molecules) -> Forces:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from molscatter.errors import MolscatterError
 from molscatter.features.descriptor import Descriptor, symbols
 from molscatter.features.readouts import Readouts
 from molscatter.models.arrays import Floats, State
@@ -51,11 +52,14 @@ class PotentialKind(AtomwiseKind):
         self, descriptor: Descriptor, parameters: Mapping[str, Any], state: State
     ) -> Function:
         assert isinstance(descriptor, Readouts)
-        return Potential(descriptor, parameters, state)
+        return Potential(self, descriptor, parameters, state)
 
 
 class Potential(Function):
-    def __init__(self, readouts: Readouts, parameters: Mapping[str, Any], state: State) -> None:
+    def __init__(
+        self, kind: PotentialKind, readouts: Readouts, parameters: Mapping[str, Any], state: State
+    ) -> None:
+        self._kind, self.readouts = kind, readouts
         self._fitted = readouts, parameters, state
         self._has_charges = bool(state.get("has_charges_", False))
         self._copies = Copies(self._frozen)
@@ -92,7 +96,7 @@ class Potential(Function):
     @torch.enable_grad()
     def attributions(self, inputs: Sequence[Structure]) -> Attributions:
         """From the three tables by which elements, scales and harmonics enter the fields."""
-        network = NEURAL.fitted_module(*self._fitted, torch.device("cpu"), torch.float32)
+        network = self._kind.fitted_module(*self._fitted, torch.device("cpu"), torch.float32)
         readouts, tables = network.readouts, network.tables
         gates = [network.far_source, tables.whitening, tables.from_powers]
         for gate in gates:
@@ -123,7 +127,14 @@ class Potential(Function):
         return ExportedForces(network) if is_exported(network) else None
 
     def _frozen(self, device: torch.device, dtype: torch.dtype) -> Network:
-        return NEURAL.fitted_module(*self._fitted, device, dtype).freeze()
+        return self._kind.fitted_module(*self._fitted, device, dtype).freeze()
+
+
+def potential_of(start: Any) -> Potential:
+    """That of a model from which training starts."""
+    if start.predictor.kind is not NEURAL:
+        raise MolscatterError("training can start only from a `neural` of this version")
+    return start.predictor.function
 
 
 _REGRESSOR = "molscatter.models.potential.regressor:Neural"

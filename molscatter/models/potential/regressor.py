@@ -31,7 +31,7 @@ from molscatter.models.potential.evaluation import evaluate
 from molscatter.models.potential.examples import Examples
 from molscatter.models.potential.frames import Frames
 from molscatter.models.potential.gradients import ShardedGradients
-from molscatter.models.potential.kind import NEURAL
+from molscatter.models.potential.kind import NEURAL, potential_of
 from molscatter.models.potential.loss import Loss
 from molscatter.models.potential.network import ENERGIES, Network, Quantity
 from molscatter.models.potential.training import Trainer
@@ -141,9 +141,7 @@ class Neural(AtomwiseRegressor):
         if self.quantity not in (*ENERGIES, "dipole", "other"):
             raise MolscatterError(f"unknown quantity {self.quantity!r}")
         if self.start:
-            if self.start.predictor.kind is not NEURAL:
-                raise MolscatterError("training can start only from a `neural` of this version")
-            self.readouts_ = self.start.predictor.descriptor
+            self.readouts_ = potential_of(self.start).readouts
         return checked
 
     def _fit(self, samples: Molecules) -> Outcome:

@@ -77,7 +77,9 @@ class Blueprint:
 
     Attributes:
         has_rival: Whether the model is the network only since the data exceed the kernel's limits.
-        start: The model that it starts from: as its base, by a network's first weights, or both.
+        may_transfer: Whether nobody asked for the kernel, so that with a start `transfer` may take
+            its place.
+        start: The model that it starts from: as its base, by its network's weights, or both.
         relaxed: Whether the geometries are the lowest conformers by `start`.
         effort: Of a network's training, relative to the usual.
         checkpoints: A folder for those of a network.
@@ -88,6 +90,7 @@ class Blueprint:
     descriptor: Descriptor
     model: str
     has_rival: bool = False
+    may_transfer: bool = False
     base: Base | None = None
     densities: DensitySource | None = None
     start: ModelBase | None = None
@@ -152,8 +155,6 @@ def fit_model(blueprint: Blueprint, data: TrainingSet) -> Fitted:
     quantity = _quantity(blueprint, data)
     if quantity == "dipole":
         target = replace(target, extensive=True)  # it is no mean over the atoms
-    if blueprint.start and blueprint.is_network:
-        descriptor = blueprint.start.predictor.descriptor
     composition = Composition.of(molecules)
     scales = target.scales(molecules)
     bases = base_values(blueprint.base, molecules)

@@ -92,6 +92,8 @@ def fit_regressor(
     if forces and _components(forces) and kind.takes_forces and descriptor.has_gradient:
         given = regressor.encode_forces(descriptor, structures, forces)
     regressor.fit(inputs, values, groups=groups, baseline=baseline, forces=given)
+    if not kind.takes_features:  # those of a start take the descriptor's place
+        descriptor = regressor.readouts_
     suspects = zip(regressor.suspects_.tolist(), regressor.expected_.tolist(), strict=True)
     return Fit(
         predictor=Predictor(model, regressor.parameters(), regressor.state(), descriptor),
@@ -107,6 +109,7 @@ class Chosen(NamedTuple):
 
     model: str
     has_rival: bool = False
+    may_transfer: bool = False
 
 
 def choose_model(
@@ -141,8 +144,8 @@ def default_model(
         return Chosen("neural")
     atoms = sum(map(count_atoms, structures))
     if atoms <= KERNEL_ATOMS and MODELS["kernel"].holds(len(structures), atoms):
-        return Chosen("kernel")
-    return Chosen("neural", has_rival=True)
+        return Chosen("kernel", may_transfer=True)
+    return Chosen("neural", has_rival=True, may_transfer=True)
 
 
 def _states_matter(structures: Sequence[Structure]) -> bool:

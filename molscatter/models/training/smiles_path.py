@@ -21,7 +21,7 @@ from molscatter.models.training.blueprint import (
     descriptor_for,
     fit_model,
 )
-from molscatter.models.training.fitting import default_model
+from molscatter.models.training.fitting import Chosen, default_model
 from molscatter.models.training.rival import within_kernel_limits
 from molscatter.models.training.start import Choice, started
 from molscatter.models.validation.splits import MIN_GROUPS
@@ -58,11 +58,11 @@ def with_smiles_path(choice: Choice, *, model: str | None) -> Model:
     if len(np.unique(built.graphs)) < MIN_GROUPS:
         return fitted.model
 
-    model = model or default_model(blueprint.descriptor, built.molecules).model
-    say(f"fitting {model} to {len(built)} geometries built from SMILES")
-    blueprint, learned = replace(blueprint, model=model), built
+    chosen = Chosen(model) if model else default_model(blueprint.descriptor, built.molecules)
+    blueprint, learned = replace(blueprint, **chosen._asdict()), built
     if blueprint.start:
         blueprint, learned = started(blueprint, built, blueprint.start, relax=True)
+    say(f"fitting {blueprint.model} to {len(built)} geometries built from SMILES")
     second = fit_model(blueprint, learned).model
     uncertainty = fitted.model.uncertainty.contrasted(own=data.molecules, built=built.molecules)
     return replace(fitted.model, uncertainty=uncertainty, from_smiles=second)

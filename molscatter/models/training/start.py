@@ -103,7 +103,7 @@ def fit_best(blueprint: Blueprint, data: TrainingSet, start: ModelBase | None) -
     best = Choice(plan, own, fit_model(replace(plan, effort=effort), own))
     alone = Choice(blueprint, data, fit_model(replace(blueprint, effort=effort), data))
     are_many_minima = len(data) >= FEWEST_FOR_SHARE and not best.fitted.model.geometries.show_slopes
-    if are_many_minima and not blueprint.is_network:
+    if are_many_minima and not blueprint.is_network and plan.model != "transfer":
         best = _with_best_share(best, alone.fitted, start)
     with_start, without = _scores(best.fitted, alone.fitted)
     helps = with_start < CLEARLY_LOWER * without
@@ -137,6 +137,8 @@ def started(
 ) -> tuple[Blueprint, TrainingSet]:
     """A network that sees slopes is fine-tuned. All else learns the difference from the start."""
     blueprint = replace(blueprint, start=start, relaxed=relax)
+    if blueprint.may_transfer and blueprint.model == "kernel" and not data.forces:
+        blueprint = replace(blueprint, model="transfer")
     if relax:
         data = replace(data, molecules=spooled(_relaxed(start, data), count_atoms), features=None)
     elif blueprint.is_network and (data.forces or are_displaced(data.molecules)):

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from molscatter.features.batch import Batch, chunks
 from molscatter.features.readouts import Readouts
-from molscatter.models.atomwise.kernel.space import KernelSpace, Landmarks
+from molscatter.models.atomwise.kernel.space import KernelSpace, Landmarks, Space
 from molscatter.models.atomwise.kernel.sums import add_gram
 from molscatter.models.solvers.threads import Threads
 from molscatter.molecules.geometry import Structure
@@ -32,23 +32,27 @@ class Atoms(NamedTuple):
 
 @dataclass(frozen=True)
 class Embedding:
-    """The map from molecules to a `KernelSpace`, with its present parameters."""
+    """The map from molecules to a `Space`, with its present parameters."""
 
     readouts: Readouts
-    space: KernelSpace
+    space: Space
     threads: Threads
+
+    def atoms(self, structures: Sequence[Structure]) -> Atoms:
+        assert isinstance(self.space, KernelSpace)
+        neighbours, fields = self.readouts.read(Batch.of(structures, device=self.space.device))
+        owners = neighbours.owners.split(neighbours.counts)
+        return Atoms(self.space.embed(neighbours, fields), owners)
 
     def shards(self, structures: Sequence[Structure]) -> list[Atoms]:
         """The atoms of a few molecules at a time."""
-        device = self.space.linear.device
 
         def embed(part: slice) -> Atoms:
-            neighbours, fields = self.readouts.read(Batch.of(structures[part], device=device))
-            owners = (neighbours.owners + part.start).split(neighbours.counts)
-            return Atoms(self.space.embed(neighbours, fields), owners)
+            points, owners = self.atoms(structures[part])
+            return Atoms(points, [own + part.start for own in owners])
 
         sizes = [len(structure.numbers) for structure in structures]
-        return self.threads.map(embed, chunks(sizes, SHARD_ATOMS[device.type]))
+        return self.threads.map(embed, chunks(sizes, SHARD_ATOMS[self.space.device.type]))
 
     @torch.no_grad()
     def landmarks(
@@ -61,7 +65,7 @@ class Embedding:
 
     def gram(self, landmarks: Sequence[Landmarks], owners: Sequence[Tensor], size: int) -> Tensor:
         """The kernel between `size` molecules, in float64."""
-        gram = torch.zeros(size, size, dtype=torch.float64, device=self.space.linear.device)
+        gram = torch.zeros(size, size, dtype=torch.float64, device=self.space.device)
         for own, molecules, gain in zip(landmarks, owners, self.space.gains.tolist(), strict=True):
             add_gram(gram, own.points, molecules, gain, self.threads)
         _mirror(gram)

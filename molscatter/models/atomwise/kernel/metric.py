@@ -36,8 +36,8 @@ def learn_metric(
     """Train the parameters of the embedding's space, on values less their baseline's fit."""
     space, threads = embedding.space, embedding.threads
     parameters = list(space.parameters())
-    target = torch.tensor(values, device=space.linear.device)
-    columns = torch.tensor(baseline, device=space.linear.device)
+    target = torch.tensor(values, device=space.device)
+    columns = torch.tensor(baseline, device=space.device)
 
     def backward(rows: Rows) -> None:
         shards = embedding.shards([structures[row] for row in rows])

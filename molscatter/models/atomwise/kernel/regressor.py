@@ -1,5 +1,8 @@
 """Gaussian-process regression on the read-outs, in a metric that it learns."""
 
+from collections.abc import Sequence
+from typing import ClassVar
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -13,6 +16,7 @@ from molscatter.models.atomwise.kernel.metric import learn_metric
 from molscatter.models.atomwise.kernel.screening import screen
 from molscatter.models.atomwise.kernel.space import KERNEL
 from molscatter.models.atomwise.kernel.split import MIN_TO_LEARN, Split
+from molscatter.models.atomwise.kind import AtomwiseKind
 from molscatter.models.atomwise.regressor import (
     AtomwiseRegressor,
     Molecules,
@@ -23,8 +27,8 @@ from molscatter.models.regressor import Outcome, RandomState, seed_of
 from molscatter.models.solvers.descent import Schedule
 from molscatter.models.solvers.finite_differences import CentralDifferences
 from molscatter.models.solvers.outliers import SUSPECT, WRONG_IN_FITTED_MODEL, find_outliers
-from molscatter.models.solvers.threads import reproducible_threads
-from molscatter.molecules.geometry import count_atoms
+from molscatter.models.solvers.threads import Threads, reproducible_threads
+from molscatter.molecules.geometry import Structure, count_atoms
 from molscatter.molecules.spool import selected
 from molscatter.scattering.devices import best_device
 
@@ -51,7 +55,7 @@ class Kernel(AtomwiseRegressor):
         random_state: As in scikit-learn.
     """
 
-    kind = KERNEL
+    kind: ClassVar[AtomwiseKind] = KERNEL
 
     def __init__(
         self,
@@ -82,17 +86,17 @@ class Kernel(AtomwiseRegressor):
         if not KERNEL.holds(count, sum(map(count_atoms, samples.inputs))):
             raise MolscatterError(f"the kernel takes at most {KERNEL.limits}; use Neural")
         differences = CentralDifferences.of(samples.inputs, checked_forces(samples))
-        split = Split.of(samples.groups, has_forces=len(differences.rows) > 0, seed=seed)
+        learns = self.steps > 0 and count >= MIN_TO_LEARN
+        split = Split.of(samples.groups, is_fitted=learns or len(differences.rows) > 0, seed=seed)
         # The molecule of each observation: first the differences, then the labels.
         sources = np.concatenate([differences.rows, np.arange(count)])
 
-        space = self._new_module()
         with reproducible_threads(best_device()) as threads:
-            embedding = Embedding(self.readouts_, space, threads)
-            space.initialise(*read_sample(self.readouts_, samples.inputs, seed), seed=seed)
-            if count >= MIN_TO_LEARN:
+            embedding = self._embedding(samples.inputs, threads, seed)
+            space = embedding.space
+            if learns:
                 self._learn_metric(embedding, samples, ~split.held, seed)
-            space.invariants.fold()
+            space.finish()
             geometries = [*differences.backward, *differences.forward, *samples.inputs]
             landmarks, owners = embedding.landmarks(geometries, self.tolerance)
             gram = embedding.gram(landmarks, owners, len(geometries))
@@ -131,6 +135,12 @@ class Kernel(AtomwiseRegressor):
             residuals=split.corrected(errors[pairs:], variances[pairs:]),
             wrong=wrong,
         )
+
+    def _embedding(self, structures: Sequence[Structure], threads: Threads, seed: int) -> Embedding:
+        """With the metric that learning starts from."""
+        space = self._new_module()
+        space.initialise(*read_sample(self.readouts_, structures, seed), seed=seed)
+        return Embedding(self.readouts_, space, threads)
 
     def _learn_metric(
         self, embedding: Embedding, samples: Molecules, usable: Mask, seed: int

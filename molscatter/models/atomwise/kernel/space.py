@@ -69,7 +69,34 @@ class Landmarks(nn.Module):
         return self
 
 
-class KernelSpace(nn.Module):
+class Space(nn.Module):
+    """What the kernel needs, whatever an atom's coordinates are."""
+
+    def __init__(self, elements: int) -> None:
+        super().__init__()
+        self.log_gains = nn.Parameter(torch.zeros(elements))
+        self.log_noise = nn.Parameter(torch.tensor(-2.5))
+        self.landmarks = nn.ModuleList(Landmarks() for _ in range(elements))
+
+    @property
+    def device(self) -> torch.device:
+        return self.log_noise.device
+
+    @property
+    def gains(self) -> Tensor:
+        """(elements,), the factor of each one's kernel."""
+        return (2 * self.log_gains).exp()
+
+    @property
+    def noise(self) -> Tensor:
+        """Its floor is above the round-off of a kernel in float32."""
+        return (3 * self.log_noise).exp() + 2e-5
+
+    def finish(self) -> None:
+        """Called once the metric is learned."""
+
+
+class KernelSpace(Space):
     """An atom's coordinates are its l = 0 fields, its `Invariants`, and a learned order 2.
 
     `Kernel` describes the arguments. The starting values were found by trial. The factors in the
@@ -81,8 +108,8 @@ class KernelSpace(nn.Module):
     def __init__(
         self, readouts: Readouts, *, width: int = 12, rows: int = 6, charges: int = 6
     ) -> None:
-        super().__init__()
         elements, fields = len(readouts.elements), len(readouts.field_labels())
+        super().__init__(elements)
         linear = min(fields, MAX_LINEAR)
         self.invariants = Invariants(
             elements=elements, L=readouts.L, fields=fields, width=width, rows=rows
@@ -94,9 +121,6 @@ class KernelSpace(nn.Module):
         self.charges = nn.Parameter(torch.zeros(elements, linear + self.invariants.size, charges))
         self.shells = nn.Parameter(torch.eye(len(readouts.scales))[:, [-4, -2]])
         self.log_order_2 = nn.Parameter(torch.zeros(()))
-        self.log_gains = nn.Parameter(torch.zeros(elements))
-        self.log_noise = nn.Parameter(torch.tensor(-2.5))
-        self.landmarks = nn.ModuleList(Landmarks() for _ in range(elements))
 
     @torch.no_grad()
     def initialise(self, neighbours: NeighbourList, fields: Tensor, seed: int) -> None:
@@ -108,15 +132,8 @@ class KernelSpace(nn.Module):
         variances = [points.var(0).sum().item() for points in embedded if len(points) > 1]
         self.log_lengths.add_(log(max([*variances, 1e-6]) / INITIAL_VARIANCE) / 6)
 
-    @property
-    def gains(self) -> Tensor:
-        """(elements,), the factor of each one's kernel."""
-        return (2 * self.log_gains).exp()
-
-    @property
-    def noise(self) -> Tensor:
-        """Its floor is above the round-off of a kernel in float32."""
-        return (3 * self.log_noise).exp() + 2e-5
+    def finish(self) -> None:
+        self.invariants.fold()
 
     def embed(self, neighbours: NeighbourList, fields: Tensor) -> list[Tensor]:
         """For each element, its atoms as (atoms, dimensions)."""

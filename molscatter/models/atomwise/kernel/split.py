@@ -30,11 +30,15 @@ class Split:
     used: Mask
 
     @classmethod
-    def of(cls, groups: NDArray[Any], *, has_forces: bool, seed: int) -> Self:
+    def of(cls, groups: NDArray[Any], *, is_fitted: bool, seed: int) -> Self:
+        """`is_fitted`: whether a metric or forces are, which flatters leave-one-out errors."""
         count = len(groups)
         everything = np.ones(count, bool)
-        if count < MIN_TO_LEARN and not has_forces:
-            return cls(held=everything, scored=everything, used=everything)
+        if not is_fitted:
+            held = everything
+            if count > MAX_SCORED:
+                held = hold_out(groups, share=1, most=MAX_SCORED, seed=seed)
+            return cls(held=held, scored=held, used=everything)
         share = np.clip(MIN_HELD_OUT / count, 0.15, 0.4)
         held = hold_out(groups, share=share, most=MAX_HELD_OUT, seed=seed)
         scored = hold_out(groups, share=1, most=MAX_SCORED, seed=seed)

@@ -1,0 +1,1 @@
+"""The kernel, on the states that a trained potential gives its atoms."""

@@ -1,0 +1,109 @@
+"""Fitting the kernel to a potential's states."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from molscatter.models.arrays import Floats
+from molscatter.models.atomwise.kernel.embedding import Atoms, Embedding
+from molscatter.models.atomwise.kernel.regressor import Kernel
+from molscatter.models.atomwise.regressor import sample_of
+from molscatter.models.atomwise.weights import PREFIX, state_of_module
+from molscatter.models.file import ORGANIC_PATH, load_model
+from molscatter.models.potential.frames import Frames
+from molscatter.models.potential.kind import Potential, potential_of
+from molscatter.models.potential.regressor import ARCHITECTURE
+from molscatter.models.regressor import RandomState
+from molscatter.models.solvers.threads import Threads
+from molscatter.models.transfer.kind import TRANSFER, StateSpace
+from molscatter.molecules.geometry import Structure
+from molscatter.scattering.devices import best_device
+
+
+@dataclass(frozen=True)
+class StateEmbedding(Embedding):
+    space: StateSpace
+    potential: Potential
+
+    def states(self, structures: Sequence[Structure]) -> Atoms:
+        """The atoms, with their states for points."""
+        frames = Frames.of(structures)
+
+        def by_element(array: np.ndarray) -> list[Tensor]:
+            parts = (array[frames.numbers == number] for number in self.readouts.elements)
+            return [torch.from_numpy(part).to(self.space.device) for part in parts]
+
+        return Atoms(by_element(self.potential.last_states(structures)), by_element(frames.owners))
+
+    def atoms(self, structures: Sequence[Structure]) -> Atoms:
+        states, owners = self.states(structures)
+        pairs = zip(states, self.space.axes, strict=True)
+        return Atoms([own @ axes for own, axes in pairs], owners)
+
+
+class Transfer(Kernel):
+    """`Kernel`, on the states in which a trained potential describes each atom's surroundings.
+
+    Its metric is fixed. Learning one gained nothing on 1000 molecules, and doubled the time.
+
+    Args:
+        start: The potential, a `neural` model. By default, `load_model("organic")`.
+        tolerance: The variance of an atom's coordinates that the solve may ignore, for speed.
+        drop_outliers: Whether to leave out labels that the others contradict.
+        random_state: As in scikit-learn.
+    """
+
+    kind = TRANSFER
+    readouts = None  # they are the potential's
+    steps = 0
+
+    def __init__(
+        self,
+        start: Any = None,
+        tolerance: float = 3e-3,
+        drop_outliers: bool = True,
+        random_state: RandomState = 0,
+    ) -> None:
+        self.start = start
+        self.tolerance = tolerance
+        self.drop_outliers = drop_outliers
+        self.random_state = random_state
+
+    def parameters(self) -> dict[str, Any]:
+        found = super().parameters()
+        del found["start"]
+        return found | {name: self._start().predictor.parameters[name] for name in ARCHITECTURE}
+
+    def _start(self) -> Any:
+        return self.start or _organic()
+
+    def _validate_training(self, X: Any, y: Any) -> tuple[Sequence[Structure], Floats]:
+        checked = super()._validate_training(X, y)
+        self.readouts_ = potential_of(self._start()).readouts
+        return checked
+
+    def _embedding(self, structures: Sequence[Structure], threads: Threads, seed: int) -> Embedding:
+        space = StateSpace(self.readouts_, self.parameters()["hidden"]).to(best_device())
+        embedding = StateEmbedding(self.readouts_, space, threads, potential_of(self._start()))
+        space.initialise(embedding.states(sample_of(structures, seed)).points)
+        return embedding
+
+    def _keep(self, module: torch.nn.Module) -> None:
+        """The fitted space, beside a copy of the potential's network."""
+        network = self._new_module()
+        network.space = module
+        theirs = self._start().predictor.state
+        self.weights_ = {
+            name: array if name.startswith(f"{PREFIX}space.") else theirs[name]
+            for name, array in state_of_module(network).items()
+        }
+
+
+@cache
+def _organic() -> Any:
+    return load_model(ORGANIC_PATH)
