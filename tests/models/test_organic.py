@@ -2,6 +2,7 @@
 
 import csv
 import io
+from dataclasses import replace
 from functools import cache
 from itertools import combinations_with_replacement
 
@@ -15,6 +16,8 @@ from molscatter import Calculator, MolscatterError, fit, load_model
 from molscatter.chem.readers import from_smiles
 from molscatter.models import Neural
 from molscatter.models.file import ORGANIC_PATH
+from molscatter.models.training import rival, start
+from molscatter.models.training.blueprint import fit_model
 from molscatter.molecules.bonds import BONDING_RADII
 from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.quantity import Quantity
@@ -130,6 +133,40 @@ def test_labels_of_smiles_are_learned_at_the_geometries_that_they_belong_to(is_r
     assert model.geometries.relax_built == is_relaxed
     assert result.record.started_from == "organic" and result.record.scratch_mae > 1
     assert np.abs(model.assess(SMILES).value - labels).mean() < 0.1
+
+
+def test_by_default_few_labels_are_learned_on_its_states_and_that_beats_the_read_outs():
+    structures, new = dataset(2)[0], dataset(1, seed=500)[0]
+    labels, expected = another_theory(structures)[0], another_theory(new)[0]
+    default, kernel = (fit(structures, labels, model=name) for name in (None, "kernel"))
+    assert (default.predictor.model, kernel.predictor.model) == ("transfer", "kernel")
+    errors = [np.abs(model.assess(new).value - expected).mean() for model in (default, kernel)]
+    assert errors[0] < errors[1]
+
+
+def test_many_minima_get_a_blend_with_the_kernel_which_a_refit_repeats(tmp_path, monkeypatch):
+    monkeypatch.setattr(start, "FEWEST_FOR_SHARE", 0)
+    choices = []
+
+    def recorded(*arguments):
+        choices.append(start.fit_best(*arguments))
+        return choices[-1]
+
+    monkeypatch.setattr(rival, "fit_best", recorded)
+    minima = [molecule(name) for name in NAMES]
+    labels = 0.5 * another_theory(minima)[0]
+    fit(minima, labels, smiles=False).save(tmp_path / "model")
+    model, new = load_model(tmp_path / "model"), [displaced("CH3OH", seed, 0.01) for seed in (0, 1)]
+    share = model.base.share
+    assert 0 < share < 1
+
+    refitted = fit_model(choices[0].blueprint, choices[0].data).model
+    kernel = fit(minima, labels, smiles=False, from_scratch=True)
+    whole = replace(choices[0].blueprint, base=replace(model.base, share=1.0))
+    transfer = fit_model(whole, choices[0].data).model
+    expected = share * transfer.assess(new).value + (1 - share) * kernel.assess(new).value
+    for blend in (model, refitted):
+        assert blend.assess(new).value == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_share_of_it_keeps_its_whole_forces_and_survives_saving(tmp_path, monkeypatch):

@@ -20,6 +20,7 @@ from molscatter.models.model import Model, base_values
 from molscatter.models.registry import MODELS
 from molscatter.models.target import Target
 from molscatter.models.training.fitting import fit_regressor
+from molscatter.models.transfer.blend import blended_predictor
 from molscatter.models.uncertainty import Uncertainty
 from molscatter.models.validation.splits import MIN_GROUPS
 from molscatter.molecules.geometry import elements_of
@@ -151,6 +152,11 @@ def descriptor_for(preset: str, engine: str, molecules: Sequence[Molecule]) -> D
 
 def fit_model(blueprint: Blueprint, data: TrainingSet) -> Fitted:
     """Fit the regressor and its intervals to all of `data`."""
+    base = blueprint.base
+    if blueprint.model == "transfer" and isinstance(base, ModelBase) and base.share < 1:
+        transfer = fit_model(replace(blueprint, base=replace(base, share=1.0)), data)
+        kernel = fit_model(replace(blueprint, model="kernel", base=None, start=None), data)
+        return blended(transfer, kernel, data, base)
     molecules, target, descriptor = data.molecules, blueprint.target, blueprint.descriptor
     quantity = _quantity(blueprint, data)
     if quantity == "dipole":
@@ -193,6 +199,20 @@ def fit_model(blueprint: Blueprint, data: TrainingSet) -> Fitted:
         for row, expected in fit.suspects
     ]
     return Fitted(model, wrong_labels, residuals, fit.force_mae)
+
+
+def blended(transfer: Fitted, kernel: Fitted, data: TrainingSet, base: ModelBase) -> Fitted:
+    """The mean of a `transfer` model and a kernel from scratch, in the share that `base` has."""
+    residuals = base.share * transfer.residuals + (1 - base.share) * kernel.residuals
+    model = replace(
+        transfer.model,
+        predictor=blended_predictor(transfer.model.predictor, kernel.model.predictor, base.share),
+        base=base,
+        uncertainty=Uncertainty.fit(data.molecules, groups=data.groups, residuals=residuals),
+        mae=float(np.nanmean(np.abs(residuals))),
+    )
+    wrong = {label.row: label for label in kernel.wrong_labels + transfer.wrong_labels}
+    return Fitted(model, sorted(wrong.values()), residuals, force_mae=None)
 
 
 def _quantity(blueprint: Blueprint, data: TrainingSet) -> str:

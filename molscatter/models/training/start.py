@@ -19,7 +19,7 @@ from molscatter.models.minima.conformers import lowest_conformers
 from molscatter.models.model import Model, base_values
 from molscatter.models.potential.examples import PIECE_ATOMS
 from molscatter.models.potential.kind import NEURAL
-from molscatter.models.training.blueprint import Blueprint, Fitted, TrainingSet, fit_model
+from molscatter.models.training.blueprint import Blueprint, Fitted, TrainingSet, blended, fit_model
 from molscatter.molecules.batches import batches_by_atoms
 from molscatter.molecules.geometry import count_atoms
 from molscatter.molecules.molecule import Molecule, is_built, naming
@@ -32,6 +32,7 @@ RELAXED_AT_ONCE = 200
 FEWEST_FOR_SHARE = 1000  # molecules; among 400, one label decided whether a share won
 NEARLY_WHOLE = 0.85  # a larger share of the base is not worth another fit
 BEYOND_NOISE = 0.85  # a share is fitted to held-out errors, whose means vary by a tenth
+WORTH_A_BLEND = 0.95  # of the error of `transfer` alone; it predicts a third more slowly
 CLEARLY_LOWER = 0.98  # of the error without it; a smaller gain does not repay its time
 
 
@@ -103,8 +104,8 @@ def fit_best(blueprint: Blueprint, data: TrainingSet, start: ModelBase | None) -
     best = Choice(plan, own, fit_model(replace(plan, effort=effort), own))
     alone = Choice(blueprint, data, fit_model(replace(blueprint, effort=effort), data))
     are_many_minima = len(data) >= FEWEST_FOR_SHARE and not best.fitted.model.geometries.show_slopes
-    if are_many_minima and not blueprint.is_network and plan.model != "transfer":
-        best = _with_best_share(best, alone.fitted, start)
+    if are_many_minima and not blueprint.is_network:
+        best = _with_best_share(best, alone, start)
     with_start, without = _scores(best.fitted, alone.fitted)
     helps = with_start < CLEARLY_LOWER * without
     say(
@@ -118,18 +119,23 @@ def fit_best(blueprint: Blueprint, data: TrainingSet, start: ModelBase | None) -
     return chosen._replace(scratch_mae=without if helps else None)
 
 
-def _with_best_share(whole: Choice, alone: Fitted, start: ModelBase) -> Choice:
+def _with_best_share(whole: Choice, alone: Choice, start: ModelBase) -> Choice:
     """A regressor is nearly linear in its labels, so a share of the base mixes the two errors."""
     shares = np.linspace(0, 1, 21)[:, None]
-    errors = np.abs(shares * whole.fitted.residuals + (1 - shares) * alone.residuals)
+    errors = np.abs(shares * whole.fitted.residuals + (1 - shares) * alone.fitted.residuals)
     share = shares[np.nansum(errors, axis=1).argmin()].item()
-    if not 0 < share < NEARLY_WHOLE:
+    is_blend = whole.blueprint.model == "transfer"
+    if not 0 < share < (1 if is_blend else NEARLY_WHOLE):
         return whole
     part = replace(start, share=share)
     plan = replace(whole.blueprint, base=part, start=part)
-    mixed = Choice(plan, whole.data, fit_model(plan, whole.data))
-    with_part, with_whole = _scores(mixed.fitted, whole.fitted)
-    return mixed if with_part < BEYOND_NOISE * with_whole else whole
+    if is_blend and alone.blueprint.model == "kernel" and not plan.relaxed:  # both are fitted
+        mixed = blended(whole.fitted, alone.fitted, whole.data, part)
+    else:
+        mixed = fit_model(plan, whole.data)
+    with_part, with_whole = _scores(mixed, whole.fitted)
+    wins = with_part < (WORTH_A_BLEND if is_blend else BEYOND_NOISE) * with_whole
+    return Choice(plan, whole.data, mixed) if wins else whole
 
 
 def started(

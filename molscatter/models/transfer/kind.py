@@ -1,16 +1,22 @@
 """`transfer` as a kind of model: a potential's network, read by the kernel."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from math import log
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from molscatter.features.descriptor import Descriptor
 from molscatter.features.readouts import Readouts
+from molscatter.models.arrays import State
 from molscatter.models.atomwise.kernel.space import KERNEL, Space
+from molscatter.models.kind import Function
 from molscatter.models.potential.graph import Graph
-from molscatter.models.potential.kind import PotentialKind
+from molscatter.models.potential.kind import Potential, PotentialKind
 from molscatter.models.potential.network import Network, Outputs, Weights
+from molscatter.models.transfer.blend import PARTNER, Blend
 
 # These gave the least leave-one-out error on 100 and 600 molecules. None is critical.
 WHITENING = 0.25  # the power of its variance that divides each principal axis; 0.5 would level them
@@ -64,7 +70,16 @@ class TransferNetwork(Network):
         return found._replace(values=graph.total(values))
 
 
-TRANSFER = PotentialKind(
+@dataclass(frozen=True, kw_only=True)
+class _TransferKind(PotentialKind):
+    def function(
+        self, descriptor: Descriptor, parameters: Mapping[str, Any], state: State
+    ) -> Function:
+        assert isinstance(descriptor, Readouts)
+        return (Blend if PARTNER in parameters else Potential)(self, descriptor, parameters, state)
+
+
+TRANSFER = _TransferKind(
     regressor="molscatter.models.transfer.regressor:Transfer",
     module=TransferNetwork,
     max_molecules=KERNEL.max_molecules,
