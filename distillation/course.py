@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from distillation.families import FAMILY, MAX_CHARGE, draw_families, molecules_of
-from distillation.settling import settled
+from distillation.families import FAMILY, MAX_CHARGE, draw_families
 from distillation.teacher import FREE_ATOMS, Teacher
 from distillation.wandering import wandered
 from molscatter.features.readouts import Readouts
@@ -56,7 +55,6 @@ class Plan:
         atoms: In each step.
         rate: The highest learning rate.
         late_share: Of the rounds, which have `LATE_LOSS`.
-        settling_share: Of the drawn clusters, which the student also relaxes.
         seed: Of the families. Each cycle needs one of its own.
     """
 
@@ -67,14 +65,10 @@ class Plan:
     atoms: int = 260
     rate: float = 3e-3
     late_share: float = 0.3
-    settling_share: float = 0.0
     seed: int = 0
 
 
-CYCLES = (
-    Plan(),
-    Plan(rounds=13, steps=1300, atoms=360, rate=2e-3, late_share=0.65, seed=1),
-)
+CYCLES = (Plan(), Plan(rounds=13, steps=1300, atoms=360, rate=2e-3, late_share=0.65, seed=1))
 """Those that built the shipped file."""
 
 
@@ -140,7 +134,7 @@ class Course:
             start = time.monotonic()
             name = f"round-{number}"
             if name in drawing:
-                frames = self._with_students_own(_gathered(drawing.pop(name)), number)
+                frames = self._with_wandering(_gathered(drawing.pop(name)), number)
                 # The four networks take turns, so the student learns their mean.
                 self._keep(teacher.trusted(frames, [number % 4]), name)
             if "held-out" in drawing:
@@ -176,19 +170,11 @@ class Course:
             if not (self.folder / name).exists()
         }
 
-    def _with_students_own(self, drawn: Frames, number: int) -> Frames:
-        """With the frames that the student finds from some of those drawn."""
-
-        def starts(share: float) -> Frames:
-            return drawn.take(np.arange(0, int(share * len(drawn)), FAMILY))
-
-        parts = [drawn]
-        if number > 0:
-            parts.append(wandered(self.network, starts(WANDERING_SHARE), seed=number))
-        if self.plan.settling_share:
-            molecules = molecules_of(starts(self.plan.settling_share))
-            parts.append(settled(self.network, molecules, seed=number))
-        return Frames.joined(parts)
+    def _with_wandering(self, frames: Frames, number: int) -> Frames:
+        if number == 0:
+            return frames
+        starts = frames.take(np.arange(0, int(WANDERING_SHARE * len(frames)), FAMILY))
+        return Frames.joined([frames, wandered(self.network, starts, seed=number)])
 
     def _keep(self, frames: Frames, name: str) -> None:
         frames.save(self.folder / "draft")

@@ -47,14 +47,6 @@ def draw_families(sources: Path, count: int, seed: int) -> Frames:
     return replace(frames, positions=frames.positions.astype(np.float32), families=families)
 
 
-def molecules_of(frames: Frames) -> list[Molecule]:
-    parts = frames.by_frame(frames.numbers), frames.by_frame(frames.positions), frames.states[:, 0]
-    return [
-        Molecule(numbers, positions, charge=int(charge))
-        for numbers, positions, charge in zip(*parts, strict=True)
-    ]
-
-
 _loaded = cache(Sources.load)
 
 

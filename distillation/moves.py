@@ -74,15 +74,10 @@ class Moves:
 
     def _side_of(self, bond: int) -> np.ndarray:
         """(atoms,): those still joined to the bond's second atom when it is cut."""
-        rest = np.delete(self.bonds, bond, axis=0)
-        return joined_to(self.bonds[bond, 1], rest, len(self.molecule.numbers))
-
-
-def joined_to(atom: int, bonds: np.ndarray, count: int) -> np.ndarray:
-    """(count,): the atoms that a path of bonds joins to that one."""
-    graph = coo_array((np.ones(len(bonds)), tuple(bonds.T)), shape=(count, count))
-    parts = connected_components(graph, directed=False)[1]
-    return parts == parts[atom]
+        count, rest = len(self.molecule.numbers), np.delete(self.bonds, bond, axis=0)
+        graph = coo_array((np.ones(len(rest)), tuple(rest.T)), shape=(count, count))
+        parts = connected_components(graph, directed=False)[1]
+        return parts == parts[self.bonds[bond, 1]]
 
 
 def docked(host: Molecule, guest: Molecule, random: np.random.Generator) -> tuple[Floats, Floats]:

@@ -1,9 +1,10 @@
 """The trained student as a model file, with its domain and its intervals."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from distillation.course import ARCHITECTURE, CHARGES, READOUTS, Course
-from distillation.families import molecules_of
 from molscatter.features.presets import DEFAULT_PRESET
 from molscatter.models.atomwise.weights import state_of_module
 from molscatter.models.composition import Composition
@@ -15,6 +16,7 @@ from molscatter.models.potential.graph import padded_to
 from molscatter.models.predictor import Predictor
 from molscatter.models.target import Target
 from molscatter.models.uncertainty import Uncertainty
+from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.quantity import ATOMIZATION_ENERGY, ENERGY_UNIT
 from molscatter.molecules.state import ElectronicState
 
@@ -46,8 +48,14 @@ def finished_model(course: Course) -> Model:
             states=tuple(ElectronicState(charge, 1) for charge in sorted([0, *CHARGES])),
         ),
         geometries=Geometries(origins=(), show_slopes=True, cover_built=True, relax_built=True),
-        uncertainty=Uncertainty.fit(
-            molecules_of(known), groups=known.families, residuals=residuals
-        ),
+        uncertainty=Uncertainty.fit(_molecules(known), groups=known.families, residuals=residuals),
         mae=float(np.abs(errors).mean()),
     )
+
+
+def _molecules(frames: Frames) -> Sequence[Molecule]:
+    parts = frames.by_frame(frames.numbers), frames.by_frame(frames.positions), frames.states[:, 0]
+    return [
+        Molecule(numbers, positions, charge=int(charge))
+        for numbers, positions, charge in zip(*parts, strict=True)
+    ]
