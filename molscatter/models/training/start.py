@@ -32,7 +32,7 @@ RELAXED_AT_ONCE = 200
 FEWEST_FOR_SHARE = 1000  # molecules; among 400, one label decided whether a share won
 NEARLY_WHOLE = 0.85  # a larger share of the base is not worth another fit
 BEYOND_NOISE = 0.85  # a share is fitted to held-out errors, whose means vary by a tenth
-WORTH_A_BLEND = 0.95  # of the error of `transfer` alone; it predicts a third more slowly
+WORTH_A_BLEND = 0.95  # of the error of `transfer` alone, which predicts faster
 CLEARLY_LOWER = 0.98  # of the error without it; a smaller gain does not repay its time
 
 

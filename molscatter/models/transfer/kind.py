@@ -18,7 +18,7 @@ from molscatter.models.potential.kind import Potential, PotentialKind
 from molscatter.models.potential.network import Network, Outputs, Weights
 from molscatter.models.transfer.blend import PARTNER, Blend
 
-# These gave the least leave-one-out error on 100 and 600 molecules. None is critical.
+# These gave the least leave-one-out error on 100 and 600 molecules of QM7. None is critical.
 WHITENING = 0.25  # the power of its variance that divides each principal axis; 0.5 would level them
 FLOOR = 1e-3  # of the mean variance, for the axes that few atoms do not span
 HYDROGEN_GAIN = 0.1
