@@ -105,14 +105,14 @@ def assert_same(store, unbroken):
     assert found.id.equals(expected.id)
 
 
-def stress(folder, count, kinds=KINDS, molecules=30, seed=0, commands=COMMANDS):
+def stress(folder, count, kinds=KINDS, molecules=30, seed=0):
     """Runs the pipeline on new stores until `count` interruptions. Returns them by command."""
     write_inputs(folder, molecules)
     unbroken, chance, interrupted = Store(folder / "unbroken"), random.Random(seed), Counter()
-    seconds = {command: run(folder, unbroken, command)[1] for command in commands}
+    seconds = {command: run(folder, unbroken, command)[1] for command in COMMANDS}
     while interrupted.total() < count:
         store = Store(folder / f"store-{chance.getrandbits(32)}")
-        for command in commands:
+        for command in COMMANDS:
             for _ in range(1 + count // 25):
                 kind, labelled = chance.choice(kinds), store.labelled()
                 span = 2500 if kind == "full-disk" else seconds[command]

@@ -10,6 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+PATIENCE = 600  # seconds; only a hang gets near it
+
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
     ["molscatter.steps.train", "molscatter.steps.report", "ase.io", "pyscf.dft", "torch._dynamo"]
@@ -25,7 +27,8 @@ def run_command(arguments, folder, environment=os.environ, prepare=None):
         process = processes.Process(target=_main, args=given)
         process.start()
         try:
-            process.join()
+            process.join(PATIENCE)
+            assert not process.is_alive(), f"{arguments} hangs"
         finally:
             process.kill()
         return subprocess.CompletedProcess(

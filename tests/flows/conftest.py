@@ -8,9 +8,7 @@ import httpx
 import psutil
 import pytest
 
-from tests.commands import run_command
-
-PATIENCE = 600  # seconds; only a hang gets near it
+from tests.commands import PATIENCE, run_command
 
 HOLD_A_SERVER = """
 import os, sys

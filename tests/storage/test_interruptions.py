@@ -1,7 +1,5 @@
-from benchmarks.interruptions import COMMANDS, stress
+from benchmarks.interruptions import stress
 
 
 def test_interrupted_commands_end_like_an_unbroken_run(tmp_path):
-    # `train` computes the features that it lacks.
-    commands = [command for command in COMMANDS if not command.startswith("featurize")]
-    assert stress(tmp_path, count=2, molecules=16, commands=commands).total() >= 2
+    assert stress(tmp_path, count=2, molecules=16).total() >= 2
