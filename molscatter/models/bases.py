@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from molscatter.chem.methods import require_method
 from molscatter.chem.methods.computing import References, compute_labels
@@ -15,6 +16,7 @@ from molscatter.errors import MolscatterError
 from molscatter.features.presets import descriptor_from
 from molscatter.models.arrays import Floats, State, least_squares
 from molscatter.models.composition import Composition
+from molscatter.models.potential.kind import potential_of
 from molscatter.models.predictor import Predictor
 from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.quantity import ENERGY_UNIT
@@ -228,13 +230,18 @@ class ModelBase(Base):
         self, molecules: Sequence[Molecule], *, forces: bool = False
     ) -> list[Molecule | MolscatterError]:
         if not forces:
-            energies = self.predictor.function.of_molecules(molecules) + self._baseline(molecules)
-            pairs = zip(molecules, energies.tolist(), strict=True)
-            return [replace(molecule, properties={self.name: value}) for molecule, value in pairs]
+            return [*self._attached(molecules, self.predictor.function.of_molecules(molecules))]
         return [
             replace(molecule, properties={self.name: float(value)}, forces={self.name: own})
             for molecule, value, own in zip(molecules, *self.surface(molecules), strict=True)
         ]
+
+    def attach_with_states(
+        self, molecules: Sequence[Molecule]
+    ) -> tuple[list[Molecule], NDArray[np.floating]]:
+        """`attach`, and the last states of all the atoms from the same pass."""
+        found = potential_of(self).with_states(molecules)
+        return self._attached(molecules, found.values), found.states
 
     def header(self) -> dict[str, Any]:
         return {
@@ -260,6 +267,10 @@ class ModelBase(Base):
         """What `share` takes from the attached values, up to a constant for each composition."""
         values = np.array([molecule.properties[self.name] for molecule in molecules])
         return (1 - self.share) * (values - self._baseline(molecules))
+
+    def _attached(self, molecules: Sequence[Molecule], learned: Floats) -> list[Molecule]:
+        pairs = zip(molecules, (learned + self._baseline(molecules)).tolist(), strict=True)
+        return [replace(molecule, properties={self.name: value}) for molecule, value in pairs]
 
     def _baseline(self, molecules: Sequence[Molecule]) -> Floats:
         return self.composition.columns(molecules) @ self.predictor.baseline_weights

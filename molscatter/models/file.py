@@ -1,5 +1,6 @@
 """Opening a model file, of any format that a release has written."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,11 @@ def load_model(path: str | Path) -> Any:
         raise MolscatterError(f"{path}: {error}") from None
     except DAMAGE as error:
         raise MolscatterError(f"{path}: the model is damaged ({error})") from None
+
+
+@cache
+def shipped_model() -> Model:
+    return load_model(ORGANIC_PATH)
 
 
 def _model_from(header: Header, arrays: State) -> Model:

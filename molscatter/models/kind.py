@@ -10,6 +10,9 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any, ClassVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from molscatter.features.descriptor import Descriptor
 from molscatter.models.arrays import Floats, State
 from molscatter.molecules.geometry import Structure
@@ -46,6 +49,15 @@ class Function(ABC):
 
     def partial_charges(self, molecule: Structure) -> Floats:
         """(atoms,), in elementary charges, if it `has_charges`."""
+        raise NotImplementedError
+
+    @property
+    def reads_states(self) -> bool:
+        """Whether it is a function of the states that its start gives the atoms."""
+        return False
+
+    def of_states(self, molecules: Sequence[Structure], states: NDArray[np.floating]) -> Floats:
+        """`of_molecules`, if it `reads_states` and those are at hand, (atoms, hidden)."""
         raise NotImplementedError
 
 

@@ -23,7 +23,11 @@ from molscatter.models.kind import Function
 from molscatter.models.predictor import Predictor
 from molscatter.models.target import Target
 from molscatter.models.uncertainty import Uncertainty
+from molscatter.molecules.batches import batches_by_atoms
+from molscatter.molecules.geometry import count_atoms
 from molscatter.molecules.molecule import Molecule, is_built
+
+STATES_AT_ONCE = 100_000  # atoms, whose states take 50 MB
 
 
 class Prediction(NamedTuple):
@@ -298,7 +302,15 @@ class Model:
         return answers
 
     def _own_answers(self, molecules: Sequence[Molecule]) -> list[Answer | MolscatterError]:
-        prepared: Sequence[Molecule | MolscatterError] = self._relaxed(molecules)
+        molecules, function = self._relaxed(molecules), self.predictor.function
+        if function.reads_states and isinstance(self.base, ModelBase):
+            answers: list[Answer | MolscatterError] = []
+            # Its base is its start, so one pass of that network serves both.
+            for batch in batches_by_atoms(molecules, STATES_AT_ONCE, count_atoms):
+                attached, states = self.base.attach_with_states(batch)
+                answers += self._qualified(function.of_states(attached, states), attached)
+            return answers
+        prepared: Sequence[Molecule | MolscatterError] = molecules
         if self.base:
             prepared = _past_errors(self.base.attach, prepared)
         if self.densities:

@@ -88,3 +88,16 @@ def test_a_model_is_small_with_few_molecules_or_many_elements():
     assert megabytes(Kernel().fit(structures[:14], energies[:14])) < 0.4
     hydrides = [Atoms([1, number], [[0, 0, 0], [0, 0, 1.5]]) for number in range(2, 21)]
     assert megabytes(Kernel().fit(hydrides, np.arange(19.0) ** 2)) < 5
+
+
+def test_a_few_hydrogens_stand_for_all_with_no_loss(monkeypatch):
+    structures, energies = dataset(12)
+    seen, new = slice(0, None, 2), slice(1, None, 2)
+    exact = Kernel(steps=0).fit(structures[seen], energies[seen])
+    monkeypatch.setattr("molscatter.models.atomwise.kernel.terms.RANK", 60)
+    monkeypatch.setattr("molscatter.models.atomwise.kernel.terms.STRIP", 25)
+    few = Kernel(steps=0).fit(structures[seen], energies[seen])
+    assert len(few.weights_["module.landmarks.0.points"]) == 60
+    errors = [np.abs(own.predict(structures[new]) - energies[new]).mean() for own in (exact, few)]
+    assert errors[1] < 1.1 * errors[0], errors
+    assert np.nanmean(np.abs(few.residuals_)) == pytest.approx(errors[1], rel=0.4)

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from molscatter.errors import MolscatterError
 from molscatter.features.descriptor import Descriptor, symbols
@@ -20,7 +19,7 @@ from molscatter.models.atomwise.neural import network as version_1
 from molscatter.models.atomwise.weights import Copies
 from molscatter.models.batch_function import scale_name
 from molscatter.models.kind import Attributions, Function
-from molscatter.models.potential.evaluation import evaluate
+from molscatter.models.potential.evaluation import Evaluated, evaluate
 from molscatter.models.potential.exported import ExportedForces, is_exported
 from molscatter.models.potential.frames import Frames
 from molscatter.models.potential.graph import Pairs
@@ -88,9 +87,8 @@ class Potential(Function):
     def partial_charges(self, molecule: Structure) -> Floats:
         return evaluate(self._network(), Frames.of([molecule])).charges.astype(np.float64)
 
-    def last_states(self, molecules: Sequence[Structure]) -> NDArray[np.floating]:
-        """(atoms, hidden)."""
-        return evaluate(self._network(), Frames.of(molecules), states=True).states
+    def with_states(self, molecules: Sequence[Structure]) -> Evaluated:
+        return evaluate(self._network(), Frames.of(molecules), states=True)
 
     @full_precision()
     @torch.enable_grad()

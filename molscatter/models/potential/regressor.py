@@ -17,7 +17,7 @@ from scipy.linalg import null_space
 from molscatter.errors import MolscatterError
 from molscatter.features.readouts import Readouts
 from molscatter.models.arrays import Floats, Mask, Rows, least_squares
-from molscatter.models.atomwise.kernel.embedding import Embedding
+from molscatter.models.atomwise.kernel.embedding import FieldEmbedding
 from molscatter.models.atomwise.kernel.screening import screen
 from molscatter.models.atomwise.kernel.space import KernelSpace
 from molscatter.models.atomwise.regressor import (
@@ -270,7 +270,7 @@ class Neural(AtomwiseRegressor):
         space = KernelSpace(readouts).to(best_device())
         space.initialise(*read_sample(readouts, samples.inputs, seed), seed=seed)
         space.invariants.fold()
-        return screen(Embedding(readouts, space, threads), samples, WRONG_IN_FIXED_KERNEL)
+        return screen(FieldEmbedding(space, threads, readouts), samples, WRONG_IN_FIXED_KERNEL)
 
 
 def _fitted(baseline: Floats, values: Floats, seen: Rows, held: Rows) -> Floats:

@@ -9,14 +9,14 @@ from torch import Tensor
 from molscatter.features.engine import compute_features
 from molscatter.features.readouts import Readouts
 from molscatter.models.arrays import Floats
-from molscatter.models.atomwise.kernel.embedding import Atoms, Embedding
+from molscatter.models.atomwise.kernel.embedding import Atoms, FieldEmbedding
 from molscatter.models.atomwise.kernel.space import INITIAL_VARIANCE, KERNEL, Landmarks
 from molscatter.models.atomwise.kernel.sums import add_gram
 from molscatter.models.model import Model
-from molscatter.models.potential.frames import Frames
 from molscatter.models.potential.kind import Potential
 from molscatter.models.predictor import Predictor
 from molscatter.models.solvers.threads import Threads, reproducible_threads
+from molscatter.models.transfer.embedding import states_of
 from molscatter.molecules.molecule import Molecule
 from molscatter.scattering.devices import best_device
 from molscatter.scattering.precision import full_precision
@@ -46,27 +46,20 @@ def _points(
     """With each element's gain. A molecule that has a row of features counts as one atom."""
     descriptor = predictor.descriptor
     if isinstance(predictor.function, Potential):
-        return _last_states(predictor.function, molecules)
+        states, owners = states_of(predictor.function, molecules)
+        return Atoms(_scaled(states), owners), [1.0] * len(owners)
     if predictor.kind is KERNEL:
         assert isinstance(descriptor, Readouts)
         fitted = descriptor, predictor.parameters, predictor.state, best_device(), torch.float32
         space = KERNEL.fitted_module(*fitted)
-        shards = Embedding(descriptor, space, threads).shards(molecules)
+        shards = FieldEmbedding(space, threads, descriptor).shards(molecules)
         return Atoms.joined(shards), space.gains.tolist()
     features = compute_features(descriptor, molecules)
     features /= features.std(axis=0) + np.finfo(np.float32).tiny ** 0.5
     return Atoms(_scaled([torch.from_numpy(features)]), [torch.arange(len(molecules))]), [1.0]
 
 
-def _last_states(potential: Potential, molecules: Sequence[Molecule]) -> tuple[Atoms, list[float]]:
-    frames, states = Frames.of(molecules), potential.last_states(molecules)
-    masks = [frames.numbers == number for number in np.unique(frames.numbers)]
-    points = _scaled([torch.from_numpy(states[mask]) for mask in masks])
-    owners = [torch.from_numpy(frames.owners[mask]) for mask in masks]
-    return Atoms(points, owners), [1.0] * len(masks)
-
-
-def _scaled(points: list[Tensor]) -> list[Tensor]:
+def _scaled(points: Sequence[Tensor]) -> list[Tensor]:
     """To the spread at which `Kernel` starts."""
     variance = max(float(own.var(0).sum()) if len(own) > 1 else 0.0 for own in points)
     return [own * (INITIAL_VARIANCE / (variance or 1)) ** 0.5 for own in points]

@@ -211,8 +211,10 @@ def blended(transfer: Fitted, kernel: Fitted, data: TrainingSet, base: ModelBase
         uncertainty=Uncertainty.fit(data.molecules, groups=data.groups, residuals=residuals),
         mae=float(np.nanmean(np.abs(residuals))),
     )
-    wrong = {label.row: label for label in kernel.wrong_labels + transfer.wrong_labels}
-    return Fitted(model, sorted(wrong.values()), residuals, force_mae=None)
+    # Where only one of them left a label out, the other has learned it.
+    doubted = {label.row for label in kernel.wrong_labels}
+    wrong_labels = [label for label in transfer.wrong_labels if label.row in doubted]
+    return Fitted(model, wrong_labels, residuals, force_mae=None)
 
 
 def _quantity(blueprint: Blueprint, data: TrainingSet) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
 from itertools import batched
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -13,7 +12,7 @@ from molscatter.errors import MolscatterError
 from molscatter.models.arrays import atoms_in, least_squares
 from molscatter.models.bases import ModelBase
 from molscatter.models.composition import Composition, lowest_state
-from molscatter.models.file import ORGANIC, ORGANIC_PATH, load_model
+from molscatter.models.file import ORGANIC, load_model, shipped_model
 from molscatter.models.geometries import are_displaced
 from molscatter.models.minima.conformers import lowest_conformers
 from molscatter.models.model import Model, base_values
@@ -80,9 +79,8 @@ def _checked(start: ModelBase, data: TrainingSet) -> ModelBase:
     return start
 
 
-@cache
 def shipped_start() -> ModelBase | None:
-    return _start_of(load_model(ORGANIC_PATH), ORGANIC)
+    return _start_of(shipped_model(), ORGANIC)
 
 
 def _start_of(model: object, name: str) -> ModelBase:

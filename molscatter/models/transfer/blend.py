@@ -4,13 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from molscatter.features.presets import descriptor_from
 from molscatter.features.readouts import Readouts
 from molscatter.models.archive import prefixed, under
 from molscatter.models.arrays import Floats, State
 from molscatter.models.kind import Attributions
-from molscatter.models.potential.kind import Potential, PotentialKind
+from molscatter.models.potential.kind import PotentialKind
 from molscatter.models.predictor import Predictor
+from molscatter.models.transfer.function import TransferFunction
 from molscatter.molecules.geometry import Structure
 
 PARTNER = "partner"
@@ -28,7 +32,7 @@ def blended_predictor(transfer: Predictor, kernel: Predictor, share: float) -> P
     )
 
 
-class Blend(Potential):
+class Blend(TransferFunction):
     """The function of a `blended_predictor`."""
 
     def __init__(
@@ -41,6 +45,9 @@ class Blend(Potential):
 
     def of_molecules(self, molecules: Sequence[Structure]) -> Floats:
         return self._mixed(super().of_molecules(molecules), self._partner.of_inputs(molecules))
+
+    def of_states(self, molecules: Sequence[Structure], states: NDArray[np.floating]) -> Floats:
+        return self._mixed(super().of_states(molecules, states), self._partner.of_inputs(molecules))
 
     def with_forces(self, molecules: Sequence[Structure]) -> tuple[Floats, list[Floats]]:
         own, other = super().with_forces(molecules), self._partner.function.with_forces(molecules)

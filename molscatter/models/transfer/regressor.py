@@ -1,49 +1,25 @@
 """Fitting the kernel to a potential's states."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
 
 from molscatter.models.arrays import Floats
-from molscatter.models.atomwise.kernel.embedding import Atoms, Embedding
+from molscatter.models.atomwise.kernel.embedding import Embedding
 from molscatter.models.atomwise.kernel.regressor import Kernel
 from molscatter.models.atomwise.regressor import sample_of
 from molscatter.models.atomwise.weights import PREFIX, state_of_module
-from molscatter.models.file import ORGANIC_PATH, load_model
-from molscatter.models.potential.frames import Frames
-from molscatter.models.potential.kind import Potential, potential_of
+from molscatter.models.file import shipped_model
+from molscatter.models.potential.kind import potential_of
 from molscatter.models.potential.regressor import ARCHITECTURE
 from molscatter.models.regressor import RandomState
 from molscatter.models.solvers.threads import Threads
-from molscatter.models.transfer.kind import TRANSFER, StateSpace
+from molscatter.models.transfer.embedding import StateEmbedding, states_of
+from molscatter.models.transfer.kind import TRANSFER
+from molscatter.models.transfer.space import StateSpace
 from molscatter.molecules.geometry import Structure
 from molscatter.scattering.devices import best_device
-
-
-@dataclass(frozen=True)
-class StateEmbedding(Embedding):
-    space: StateSpace
-    potential: Potential
-
-    def states(self, structures: Sequence[Structure]) -> Atoms:
-        """The atoms, with their states for points."""
-        frames = Frames.of(structures)
-
-        def by_element(array: np.ndarray) -> list[Tensor]:
-            parts = (array[frames.numbers == number] for number in self.readouts.elements)
-            return [torch.from_numpy(part).to(self.space.device) for part in parts]
-
-        return Atoms(by_element(self.potential.last_states(structures)), by_element(frames.owners))
-
-    def atoms(self, structures: Sequence[Structure]) -> Atoms:
-        states, owners = self.states(structures)
-        pairs = zip(states, self.space.axes, strict=True)
-        return Atoms([own @ axes for own, axes in pairs], owners)
 
 
 class Transfer(Kernel):
@@ -80,7 +56,7 @@ class Transfer(Kernel):
         return found | {name: self._start().predictor.parameters[name] for name in ARCHITECTURE}
 
     def _start(self) -> Any:
-        return self.start or _organic()
+        return self.start or shipped_model()
 
     def _validate_training(self, X: Any, y: Any) -> tuple[Sequence[Structure], Floats]:
         checked = super()._validate_training(X, y)
@@ -89,9 +65,9 @@ class Transfer(Kernel):
 
     def _embedding(self, structures: Sequence[Structure], threads: Threads, seed: int) -> Embedding:
         space = StateSpace(self.readouts_, self.parameters()["hidden"]).to(best_device())
-        embedding = StateEmbedding(self.readouts_, space, threads, potential_of(self._start()))
-        space.initialise(embedding.states(sample_of(structures, seed)).points)
-        return embedding
+        potential = potential_of(self._start())
+        space.initialise(states_of(potential, sample_of(structures, seed)).points)
+        return StateEmbedding(space, threads, potential)
 
     def _keep(self, module: torch.nn.Module) -> None:
         """The fitted space, beside a copy of the potential's network."""
@@ -102,8 +78,3 @@ class Transfer(Kernel):
             name: array if name.startswith(f"{PREFIX}space.") else theirs[name]
             for name, array in state_of_module(network).items()
         }
-
-
-@cache
-def _organic() -> Any:
-    return load_model(ORGANIC_PATH)

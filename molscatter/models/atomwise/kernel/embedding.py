@@ -1,5 +1,6 @@
 """Many molecules in the kernel's space, and the kernel between them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from torch import Tensor
 from molscatter.features.batch import Batch, chunks
 from molscatter.features.readouts import Readouts
 from molscatter.models.atomwise.kernel.space import KernelSpace, Landmarks, Space
-from molscatter.models.atomwise.kernel.sums import add_gram
+from molscatter.models.atomwise.kernel.terms import Term
 from molscatter.models.solvers.threads import Threads
 from molscatter.molecules.geometry import Structure
 
@@ -31,18 +32,14 @@ class Atoms(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Embedding:
+class Embedding[S: Space](ABC):
     """The map from molecules to a `Space`, with its present parameters."""
 
-    readouts: Readouts
-    space: Space
+    space: S
     threads: Threads
 
-    def atoms(self, structures: Sequence[Structure]) -> Atoms:
-        assert isinstance(self.space, KernelSpace)
-        neighbours, fields = self.readouts.read(Batch.of(structures, device=self.space.device))
-        owners = neighbours.owners.split(neighbours.counts)
-        return Atoms(self.space.embed(neighbours, fields), owners)
+    @abstractmethod
+    def atoms(self, structures: Sequence[Structure]) -> Atoms: ...
 
     def shards(self, structures: Sequence[Structure]) -> list[Atoms]:
         """The atoms of a few molecules at a time."""
@@ -55,21 +52,29 @@ class Embedding:
         return self.threads.map(embed, chunks(sizes, SHARD_ATOMS[self.space.device.type]))
 
     @torch.no_grad()
-    def landmarks(
-        self, structures: Sequence[Structure], tolerance: float
-    ) -> tuple[list[Landmarks], Sequence[Tensor]]:
-        """For each element, its atoms as landmarks without weights, and their molecules."""
+    def terms(self, structures: Sequence[Structure], tolerance: float) -> list[Term]:
+        """One for each element."""
         atoms = Atoms.joined(self.shards(structures))
         landmarks = self.threads.map(lambda points: Landmarks.of(points, tolerance), atoms.points)
-        return landmarks, atoms.owners
+        return [Term(*pair) for pair in zip(landmarks, atoms.owners, strict=True)]
 
-    def gram(self, landmarks: Sequence[Landmarks], owners: Sequence[Tensor], size: int) -> Tensor:
+    def gram(self, terms: Sequence[Term], size: int) -> Tensor:
         """The kernel between `size` molecules, in float64."""
         gram = torch.zeros(size, size, dtype=torch.float64, device=self.space.device)
-        for own, molecules, gain in zip(landmarks, owners, self.space.gains.tolist(), strict=True):
-            add_gram(gram, own.points, molecules, gain, self.threads)
+        for term, gain in zip(terms, self.space.gains.tolist(), strict=True):
+            term.add_to(gram, gain, self.threads)
         _mirror(gram)
         return gram
+
+
+@dataclass(frozen=True)
+class FieldEmbedding(Embedding[KernelSpace]):
+    readouts: Readouts
+
+    def atoms(self, structures: Sequence[Structure]) -> Atoms:
+        neighbours, fields = self.readouts.read(Batch.of(structures, device=self.space.device))
+        owners = neighbours.owners.split(neighbours.counts)
+        return Atoms(self.space.embed(neighbours, fields), owners)
 
 
 def _mirror(matrix: Tensor, rows_at_once: int = 256) -> None:

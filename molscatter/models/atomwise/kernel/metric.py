@@ -87,9 +87,10 @@ def _similar_batches(
 ) -> Iterator[Rows]:
     """Each holds a random molecule and those nearest to it, by the sums of their points."""
     sums = []
-    for own, owners in zip(*embedding.landmarks(structures, SUMMARY_TOLERANCE), strict=True):
-        zeros = own.points.new_zeros(len(structures), own.points.shape[1])
-        sums.append(zeros.index_add(0, owners, own.points))
+    for term in embedding.terms(structures, SUMMARY_TOLERANCE):
+        points = term.landmarks.points
+        zeros = points.new_zeros(len(structures), points.shape[1])
+        sums.append(zeros.index_add(0, term.owners, points))
     summaries = torch.cat(sums, dim=1).cpu()
     sizes = np.array([len(structure.numbers) for structure in structures])
     generator = torch.Generator().manual_seed(seed)

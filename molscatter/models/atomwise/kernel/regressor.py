@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from molscatter.errors import MolscatterError
 from molscatter.features.readouts import Readouts
 from molscatter.models.arrays import Floats, Mask, Rows, least_squares
-from molscatter.models.atomwise.kernel.embedding import Embedding
+from molscatter.models.atomwise.kernel.embedding import Embedding, FieldEmbedding
 from molscatter.models.atomwise.kernel.gaussian_process import solve
 from molscatter.models.atomwise.kernel.metric import learn_metric
 from molscatter.models.atomwise.kernel.screening import screen
@@ -56,6 +56,7 @@ class Kernel(AtomwiseRegressor):
     """
 
     kind: ClassVar[AtomwiseKind] = KERNEL
+    algorithm_version = 3
 
     def __init__(
         self,
@@ -98,9 +99,11 @@ class Kernel(AtomwiseRegressor):
                 self._learn_metric(embedding, samples, ~split.held, seed)
             space.finish()
             geometries = [*differences.backward, *differences.forward, *samples.inputs]
-            landmarks, owners = embedding.landmarks(geometries, self.tolerance)
-            gram = embedding.gram(landmarks, owners, len(geometries))
-            pairs = len(differences.rows)
+            terms, pairs = embedding.terms(geometries, self.tolerance), len(differences.rows)
+            if self.readouts_.elements[0] == 1 and not pairs:
+                # Hydrogens are half of all atoms, and their surroundings vary the least.
+                terms[0] = terms[0].of_low_rank(count, threads)
+            gram = embedding.gram(terms, len(geometries))
             wrong = self._outliers(gram[2 * pairs :, 2 * pairs :], samples, embedding)
         split = split.without(wrong)
 
@@ -124,9 +127,10 @@ class Kernel(AtomwiseRegressor):
         weights = gram.new_zeros(len(sources))
         weights[used] = solution.weights
         of_geometries = torch.cat([-weights[:pairs], weights])
-        for own, molecules, gain in zip(landmarks, owners, space.gains.tolist(), strict=True):
-            own.weights = gain * of_geometries[molecules]
-        space.landmarks = nn.ModuleList(landmarks)
+        space.landmarks = nn.ModuleList(
+            term.weighted(gain * of_geometries)
+            for term, gain in zip(terms, space.gains.tolist(), strict=True)
+        )
         self._keep(space)
         errors, variances = np.full((2, len(sources)), np.nan)
         errors[scored], variances[scored] = solution.held_out(samples.groups[sources[scored]])
@@ -140,7 +144,7 @@ class Kernel(AtomwiseRegressor):
         """With the metric that learning starts from."""
         space = self._new_module()
         space.initialise(*read_sample(self.readouts_, structures, seed), seed=seed)
-        return Embedding(self.readouts_, space, threads)
+        return FieldEmbedding(space, threads, self.readouts_)
 
     def _learn_metric(
         self, embedding: Embedding, samples: Molecules, usable: Mask, seed: int

@@ -17,8 +17,7 @@ def screen(embedding: Embedding, samples: Molecules, threshold: float) -> Outlie
 
     def gram_of(rows: Rows) -> Floats:
         structures = [samples.inputs[row] for row in rows]
-        landmarks, owners = serial.landmarks(structures, TOLERANCE)
-        return serial.gram(landmarks, owners, len(rows)).cpu().numpy()
+        return serial.gram(serial.terms(structures, TOLERANCE), len(rows)).cpu().numpy()
 
     return find_outliers(
         gram_of,

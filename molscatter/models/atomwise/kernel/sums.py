@@ -61,6 +61,20 @@ def add_gram(gram: Tensor, points: Tensor, owners: Tensor, gain: float, threads:
     threads.map(add_strip, reversed(range(len(blocks))))
 
 
+def sums_by_molecule(
+    points: Tensor, owners: Tensor, columns: Tensor, molecules: int, threads: Threads
+) -> Tensor:
+    """Σ k(x, x_j) over each molecule's points x, (molecules, j). `columns` is in float64."""
+    sums = columns.new_zeros(molecules, len(columns))
+
+    def fill(block: _Block) -> None:
+        kernel = (as_rows(points[block.atoms].double()) @ columns.T).reciprocal_()
+        sums[block.molecules] = _sum_rows(kernel, block.starts)
+
+    threads.map(fill, _blocks(owners, BLOCK))
+    return sums
+
+
 def weighted_sums(points: Tensor, columns: Tensor, weights: Tensor) -> Tensor:
     """Σ_j weights_j k(x, x_j) for each point x. `columns` is `as_columns` of the x_j."""
     rows, total = as_rows(points), points.new_zeros(len(points))
