@@ -1,6 +1,6 @@
 """Interrupts the real commands at random moments, and compares the outcome with an unbroken run.
 
-python benchmarks/interruptions.py [--count 50] [--kind kill|ctrl-c|full-disk]
+python -m benchmarks.interruptions [--count 50] [--kind kill|ctrl-c|full-disk]
 """
 
 import argparse
@@ -8,11 +8,11 @@ import os
 import random
 import resource
 import signal
-import subprocess
 import sys
 import time
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,6 +23,7 @@ from molscatter import open_dataset
 from molscatter.output.progress import console
 from molscatter.storage.store import Store
 from molscatter.storage.upkeep import find_damage
+from tests.commands import Command
 
 KINDS = ("kill", "ctrl-c", "full-disk")
 COMMANDS = (
@@ -30,7 +31,7 @@ COMMANDS = (
     "add second.xyz",
     "label --xc pbe --basis sto-3g --workers 2",
     "featurize --preset kymatio-qm7",
-    "train --preset kymatio-qm7 --model ridge --folds 0",
+    "train --preset kymatio-qm7 --model ridge --folds 0 --from-scratch --no-smiles",
     "compact",
 )
 
@@ -48,26 +49,14 @@ def run(folder, store, command, kind=None, moment=None):
     work. On a full disk `moment` is the most bytes that a file may have.
     """
 
-    def prepare():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job inherits it as ignored
-        if kind == "full-disk":
-            resource.setrlimit(resource.RLIMIT_FSIZE, (int(moment), int(moment)))
-
     def stamp():
         return [path.stat().st_mtime_ns for path in store.path.glob("segments")]
 
-    line = [sys.executable, "-B", "-m", "molscatter", *command.split(), "--store", store.path]
-    before = stamp()
-    process = subprocess.Popen(
-        line,
-        cwd=folder,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-        preexec_fn=prepare,
-    )
-    while process.poll() is None and stamp() == before:
+    before, most_bytes = stamp(), int(moment) if kind == "full-disk" else None
+    line = [*command.split(), "--store", store.path]
+    started = Command(line, folder, prepare=partial(prepare, most_bytes))
+    process = started.process
+    while process.is_alive() and stamp() == before:
         time.sleep(0.002)
     start, family = time.monotonic(), []
     if kind in ("kill", "ctrl-c"):
@@ -78,15 +67,24 @@ def run(folder, store, command, kind=None, moment=None):
                 process.kill()  # it alone: its workers have to notice by themselves
             else:
                 os.killpg(process.pid, signal.SIGINT)  # as a terminal does
-    errors = process.communicate(timeout=600)[1]
+    done = started.finished()
     seconds = time.monotonic() - start
-    assert "Traceback" not in errors, errors
-    assert kind or process.returncode == 0, errors
+    assert "Traceback" not in done.stderr, done.stderr
+    assert kind or done.returncode == 0, done.stderr
     deadline = time.monotonic() + 30
     while any(map(is_alive, family)):
         assert time.monotonic() < deadline, f"{command} left a process behind"
         time.sleep(0.05)
-    return process.returncode, seconds
+    return done.returncode, seconds
+
+
+def prepare(most_bytes):
+    os.setsid()
+    # A background job inherits it as ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if most_bytes is not None:
+        sys.dont_write_bytecode = True
+        resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
 
 
 def is_alive(process):

@@ -5,7 +5,8 @@ import sys
 import pytest
 from hypothesis import settings
 
-from tests.commands import run_command
+from molscatter.workers import Pool, run_here
+from tests.commands import Command
 
 gc.set_threshold(100_000)  # as the command line does: torch and Prefect make millions of objects
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -28,10 +29,18 @@ def with_organic(shipped_start, monkeypatch):
     monkeypatch.setattr("molscatter.models.training.start.shipped_start", shipped_start)
 
 
+@pytest.fixture(scope="module")
+def without_workers():
+    """Jobs run in this process, for modules that are not about workers. Each would import PySCF."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Pool, "run", lambda _, *arguments, **options: run_here(*arguments, **options))
+        yield
+
+
 @pytest.fixture
 def cli(tmp_path):
     """Runs `molscatter` as a user would, in an empty folder."""
-    return lambda *arguments: run_command(arguments, tmp_path)
+    return lambda *arguments: Command(arguments, tmp_path).finished()
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import httpx
 import psutil
 import pytest
 
-from tests.commands import PATIENCE, run_command
+from tests.commands import PATIENCE, Command
 
 HOLD_A_SERVER = """
 import os, sys
@@ -57,7 +57,7 @@ class User:
     def run(self, recipe, environment=None, *, command="run", prepare=None):
         (self.folder / "recipe.toml").write_text(recipe)
         environment = self.environment | (environment or {})
-        return run_command([command, "recipe.toml"], self.folder, environment, prepare)
+        return Command([command, "recipe.toml"], self.folder, environment, prepare).finished()
 
     def processes(self):
         """Orphans too: they keep the home that this user was given."""
@@ -106,7 +106,8 @@ count = 16
 [train]
 preset = "readout"
 model = "ridge"
-folds = 2
+from_scratch = true
+folds = 0
 out = "energy.model"
 
 [label]

@@ -18,6 +18,7 @@ from tests.samples import write_dataset
 
 
 def test_a_run_leaves_only_its_results_and_a_second_recomputes_nothing(user, api, tiny):
+    tiny = tiny.replace("from_scratch = true\nfolds = 0", "folds = 2")
     first = user.run(tiny)
     assert first.returncode == 0, first.stderr
     assert not user.processes()
@@ -108,8 +109,7 @@ def test_a_server_that_is_down_is_named(user):
 
 
 def test_active_learning_spends_its_budget_outside_the_test_set(user, api, by_xtb):
-    recipe = by_xtb.replace("[train]", "[train]\nfrom_scratch = true")
-    result = user.run(recipe + "[active]\npool = 10\ncount = 3", api.environment)
+    result = user.run(by_xtb + "[active]\npool = 10\ncount = 3", api.environment)
     assert "chose 3 molecules from a pool of 10" in result.stdout, result.stderr
     store = Store(user.folder / "store")
     assert len(store.labelled(XTB())) == len(store) == 19

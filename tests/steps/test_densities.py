@@ -42,6 +42,8 @@ from molscatter.steps.train import train
 from molscatter.storage.store import Store
 from tests.samples import displaced
 
+pytestmark = pytest.mark.usefixtures("without_workers")
+
 GOOD, CHEAP = Method("pbe", "6-31g"), Method("slater", "sto-3g")
 TARGET = f"atomization_energy@{GOOD}"
 

@@ -33,6 +33,8 @@ from molscatter.steps.train import train
 from molscatter.storage.store import Store
 from tests.samples import NAMES, dataset, displaced, morse, write_dataset
 
+pytestmark = pytest.mark.usefixtures("without_workers")
+
 ENERGY = {"atomization_energy": Quantity("kcal/mol", is_energy=True)}
 
 
@@ -94,7 +96,7 @@ def test_a_molecule_with_a_lone_element_is_not_tested(store, model):
 
 
 def test_a_model_of_dft_forces_relaxes_water_to_its_dft_geometry(tmp_path):
-    store, method = Store(tmp_path / "water"), Method("pbe0", "sto-3g")
+    store, method = Store(tmp_path / "water"), Method("svwn", "sto-3g")
     starts = [displaced("H2O", seed, 0.06) for seed in range(17)]
     store.add([Molecule(atoms.numbers, atoms.positions) for atoms in starts[1:]])
     label(store, method, forces=True, workers=1)

@@ -199,7 +199,7 @@ def test_an_unconverged_energy_is_never_returned(monkeypatch):
     monkeypatch.setattr(convergence, "CYCLES", 1)
     monkeypatch.setattr(convergence, "_second_order", lambda *_, tolerance: [])
     with pytest.raises(MolscatterError, match="did not converge"):
-        calculate(WATER, DEFAULT, MEMORY)
+        calculate(WATER, SMALL, MEMORY)
 
 
 def test_relaxation_ends_where_the_forces_vanish():

@@ -13,7 +13,7 @@ from molscatter.models import Neural
 from molscatter.models.densities import training as density_training
 from molscatter.models.solvers import finite_differences
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

@@ -15,7 +15,7 @@ from molscatter.features.presets import PRESETS
 from molscatter.models.registry import MODELS
 from tests.samples import displaced
 
-PAGE = (Path(__file__).parents[1] / "docs/architecture.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/architecture.md").read_text()
 REGISTRIES = {"METHODS": METHODS, "PRESETS": PRESETS, "MODELS": MODELS}
 
 
