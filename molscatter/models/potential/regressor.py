@@ -95,7 +95,7 @@ class Neural(AtomwiseRegressor):
     """
 
     kind = NEURAL
-    algorithm_version = 3
+    algorithm_version = 4
 
     def __init__(
         self,
@@ -242,7 +242,7 @@ class Neural(AtomwiseRegressor):
     def _epochs(self, data: Examples) -> float:
         """Two cores then take under half an hour for 1000 frames of aspirin, or 10,000 of QM9."""
         atoms = int(data.sizes.sum())
-        epochs = 190 * (21_000 / atoms) ** 0.5 if data.forces else 50 * (180e3 / atoms) ** 0.3
+        epochs = 250 * (21_000 / atoms) ** 0.5 if data.forces else 50 * (180e3 / atoms) ** 0.3
         return self.epochs or min(epochs, MOST_EPOCHS)
 
     def _rate(self, steps: int) -> float:
