@@ -145,6 +145,16 @@ def qm7_folds(options):
         print(f"  fold {fold}: {score(model, test, labels)}", flush=True)
 
 
+def qm9(options):
+    """The default model of 10,000 molecules, and how fast it predicts, with intervals."""
+    model = fit(read(options.data, "qm9_train_10k", 10_000 // options.every), smiles=False)
+    test = read(options.data, "qm9_test_2k")
+    print(f"  {score(model, test, [atoms.info['atomization_energy'] for atoms in test])}")
+    start = time.perf_counter()
+    model.assess(test)
+    print(f"  {len(test) / (time.perf_counter() - start):.0f} molecules a second")
+
+
 def smiles(options):
     """QM9 at its DFT geometries, then tested from bonds alone."""
     model = fit(read(options.data, "qm9_train_10k", 10_000 // options.every))
@@ -228,6 +238,7 @@ SECTIONS = {
     "qm7-100": lambda options: qm7(100, options),
     "qm7-1000": lambda options: qm7(1000, options),
     "qm7-folds": qm7_folds,
+    "qm9": qm9,
     "smiles": smiles,
     "drugs": drugs,
     "speed": speed,

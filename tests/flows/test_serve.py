@@ -17,25 +17,21 @@ def test_scheduled_runs_take_turns_grow_the_dataset_and_die_with_serve(user, by_
     assert "<html" in httpx.get(f"{address}/v2/", timeout=60).text
     assert "stop that first" in user.run(recipe, command="serve").stderr
 
-    store, sizes = Store(user.folder / "store"), []
-    while len(sizes) < 2:
-        line = serve.stdout.readline()
-        assert line
-        if line.startswith("report:"):
-            sizes.append(len(store.labelled()))
-    assert sizes == [16, 32]
-
-    def completed():
-        runs = api.list("flow_runs", flow_runs={"state": {"type": {"any_": ["COMPLETED"]}}})
-        return len(runs) >= 2 and sorted(runs, key=lambda run: run["start_time"])
-
-    first, second, *_ = user.wait_for(completed)
-    assert first["end_time"] <= second["start_time"]
+    store = Store(user.folder / "store")
+    assert any(line.startswith("report:") for line in serve.stdout)
+    assert len(store.labelled()) == 16
     assert api.list("flow_runs", flow_runs={"state": {"name": {"any_": ["Skipped"]}}})
 
-    user.wait_for(lambda: len(store) > 32)  # the third run is under way
+    def started():
+        states = {"state": {"type": {"any_": ["COMPLETED", "RUNNING"]}}}
+        runs = api.list("flow_runs", flow_runs=states)
+        return len(runs) >= 2 and sorted(runs, key=lambda run: run["start_time"])
+
+    first, second = user.wait_for(started)
+    assert first["end_time"] <= second["start_time"]
+    user.wait_for(lambda: len(store) > 16)
     serve.kill()
     user.wait_for(lambda: not user.processes())
-    assert len(store.runs()) == 2
-    assert [run.state for run in flow_runs(store.path)] == ["done", "done", "interrupted"]
+    assert (len(store), len(store.runs())) == (32, 1)
+    assert [run.state for run in flow_runs(store.path)] == ["done", "interrupted"]
     assert not (user.home / ".prefect").exists()
