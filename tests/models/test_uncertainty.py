@@ -189,7 +189,7 @@ def test_a_newer_version_is_refused():
 
 def test_capped_references_keep_the_rare_environment(monkeypatch):
     monkeypatch.setattr(novelty, "MAX_OF_A_TYPE", 20)
-    monkeypatch.setattr(novelty, "CANDIDATES", 50)
+    monkeypatch.setattr("molscatter.models.solvers.distances.CANDIDATES", 50)
     common = [displaced("C2H6", seed) for seed in range(300)]
     model = fitted([*common[:151], molecule("C2H2"), *common[151:]], groups=np.arange(301))
     assert len(model.arrays()["uncertainty.references"]) == 40

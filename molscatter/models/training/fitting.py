@@ -24,7 +24,7 @@ from molscatter.molecules.state import ElectronicState
 # ethanol. Below that, the kernel at least takes no time.
 KERNEL_FORCES = 250
 FORCES_PER_LABEL = 3  # with fewer, most of what is known is in the labels
-KERNEL_ATOMS = 220_000  # past this the kernel predicts under 200 QM9 molecules a second, on 2 cores
+KERNEL_ATOMS = 220_000  # past this the kernel is slow to predict, and its file takes 50 MB
 FEWEST_TWINS, TWINS_SHARE = 10, 0.05  # for the network to be the default; not tuned
 
 

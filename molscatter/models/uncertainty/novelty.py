@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from molscatter.models.arrays import Floats, Rows
+from molscatter.models.solvers.distances import Points, farthest_points, nearest
 from molscatter.models.uncertainty.bonding import Bonding
 from molscatter.models.uncertainty.environments import Environments
-
-type Points = NDArray[np.float32]
 
 # The limits are quantiles over held-out training molecules. These settings were chosen so that
 # together they flag about 1% of ordinary molecules, on the training files of benchmarks/domain.py.
@@ -30,9 +29,7 @@ SHIFT_QUANTILE, LEAST_SHIFT = 0.995, 0.5
 
 MAX_REFERENCES, MAX_OF_A_TYPE = 16_000, 1000
 MAX_CALIBRATION_ATOMS = 100_000
-ROUNDS, CANDIDATES = 4, 2000  # of farthest-point sampling
 GRID = 128  # references are whole steps of 1 / GRID, so choosing them involves no round-off
-BLOCK = 256  # atoms whose distances fit in the cache
 
 HYDROGEN, HEAVY, UNPAIRED = range(3)
 """The three limits. Apart, so that the variety of heavy atoms hides nothing in the others."""
@@ -70,7 +67,7 @@ class Novelty:
         distances = np.full(len(owners), np.inf)
         for type_, span in unscaled._spans.items():
             rows = np.flatnonzero((atoms.types == type_) & sampled[owners])
-            distances[rows] = _nearest(
+            distances[rows] = nearest(
                 atoms.invariants[rows],
                 unscaled._points[span],
                 families=(families[rows], families[chosen[span]]),
@@ -95,7 +92,7 @@ class Novelty:
         novelty, limits = np.full(len(atoms.types), UNSEEN), self.limits[_limit_of(atoms)]
         for type_ in self._spans.keys() & set(atoms.types.tolist()):
             rows = np.flatnonzero(atoms.types == type_)
-            distances = _nearest(atoms.invariants[rows], self._points[self._spans[type_]])
+            distances = nearest(atoms.invariants[rows], self._points[self._spans[type_]])
             novelty[rows] = distances / limits[rows]
         return novelty
 
@@ -140,28 +137,6 @@ def _limit_of(atoms: Environments) -> Rows:
     return np.where(atoms.bonding == Bonding.PAIRED, paired, UNPAIRED)
 
 
-def _nearest(
-    points: Points, references: Points, families: tuple[Rows, Rows] | None = None
-) -> Floats:
-    """Each point's distance to the nearest reference, whose last column is its squared norm.
-
-    With the `families` of both, only references of another family count; infinite if none is left.
-    """
-    extended = np.column_stack([-2 * points, np.ones(len(points), np.float32)])
-    found, allowed = np.empty(len(points), np.intp), np.ones(len(points), bool)
-    for start in range(0, len(points), BLOCK):
-        block = slice(start, start + BLOCK)
-        squares = extended[block] @ references.T
-        if families:
-            related = families[0][block, None] == families[1]
-            squares[related] = np.inf
-            allowed[block] = ~related.all(axis=1)
-        found[block] = squares.argmin(axis=1)
-    # Afresh, since the round-off of the product above depends on the batch.
-    distances = np.linalg.norm(points - references[found, :-1].astype(np.float64), axis=1)
-    return np.where(allowed, distances, np.inf)
-
-
 def _choose_references(types: NDArray[np.int64], steps: NDArray[np.int16]) -> Rows:
     """Sorted by type. What a rare type does not need of the budget goes to the common ones."""
     distinct, counts = np.unique(types, return_counts=True)
@@ -170,33 +145,7 @@ def _choose_references(types: NDArray[np.int64], steps: NDArray[np.int16]) -> Ro
         rows = np.flatnonzero(types == type_)
         share = min(budget // (len(distinct) - done), MAX_OF_A_TYPE)
         if len(rows) > share:
-            rows = rows[_farthest_points(steps[rows].astype(np.float32), share)]
+            rows = rows[farthest_points(steps[rows].astype(np.float32), share)]
         chosen[type_] = rows
         budget -= len(rows)
     return np.concatenate([chosen[type_] for type_ in distinct])
-
-
-def _farthest_points(points: Points, count: int) -> Rows:
-    """Farthest-point sampling of at most `count` rows, which keeps the rare environments.
-
-    Each round picks among the few points that are farthest from the earlier rounds' picks, so the
-    whole set is visited `ROUNDS` times instead of `count` times.
-    """
-    chosen: list[int] = []
-    norms, gaps = np.square(points).sum(axis=1), np.full(len(points), np.inf)
-    pool = np.arange(0, len(points), max(len(points) // CANDIDATES, 1))
-    for round_ in range(1, ROUNDS + 1):
-        before = len(chosen)
-        candidates, candidate_norms = points[pool], norms[pool]
-        squares = np.square(gaps[pool]).astype(np.float32)
-        while len(chosen) < count * round_ / ROUNDS and squares.max() > 0:
-            best = squares.argmax()
-            chosen.append(pool[best])
-            to_best = candidate_norms + candidate_norms[best] - candidates @ (2 * candidates[best])
-            np.minimum(squares, to_best, out=squares)
-            squares[best] = 0
-        if round_ < ROUNDS and len(chosen) > before:
-            picks = np.column_stack([points[chosen[before:]], norms[chosen[before:]]])
-            gaps = np.minimum(gaps, _nearest(points, picks))
-            pool = np.argsort(-gaps, kind="stable")[:CANDIDATES]
-    return np.array(chosen)

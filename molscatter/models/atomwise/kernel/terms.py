@@ -5,6 +5,7 @@ from torch import Tensor
 
 from molscatter.models.atomwise.kernel.space import Landmarks
 from molscatter.models.atomwise.kernel.sums import add_gram, as_columns, as_rows, sums_by_molecule
+from molscatter.models.solvers.distances import farthest_points
 from molscatter.models.solvers.threads import Threads
 
 RANK = 3000  # for QM9's hydrogens, a quarter as many as molecules cost under 1% in accuracy
@@ -38,13 +39,13 @@ class Term:
 
 
 class LowRankTerm(Term):
-    """Nyström's approximation: a few random atoms stand for all, in the fit and in predictions."""
+    """Nyström's approximation: a few atoms stand for all, in the fit and in predictions."""
 
     def __init__(self, exact: Term, molecules: int, threads: Threads) -> None:
         super().__init__(exact.landmarks, exact.owners)
         points = self.landmarks.points
-        chosen = torch.randperm(len(points), generator=torch.Generator().manual_seed(0))[:RANK]
-        self._points = points[chosen]
+        # Random ones would miss rare surroundings, whose labels could then not be fitted.
+        self._points = points[farthest_points(points.numpy(force=True), RANK).tolist()]
         columns = as_columns(self._points.double())
         kernel = (as_rows(self._points.double()) @ columns.T).reciprocal_()
         kernel.diagonal().add_(JITTER)
