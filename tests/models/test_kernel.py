@@ -102,6 +102,7 @@ def test_a_few_hydrogens_stand_for_all_with_no_loss(monkeypatch):
     assert errors[1] < 1.1 * errors[0], errors
     assert np.nanmean(np.abs(few.residuals_)) == pytest.approx(errors[1], rel=0.4)
 
-    rare = [Atoms("H2", [[0, 0, 0], [0, 0, length]]) for length in (0.7, 1.3)]
-    few.fit([*structures[seen], *rare], [*energies[seen], -100, -60])
-    assert few.predict(rare) == pytest.approx([-100, -60], abs=5)
+    rare = [Atoms("H2", [[0, 0, 0], [0, 0, length]]) for length in np.linspace(0.6, 1.4, 5)]
+    curve = [-90, -105, -95, -75, -55]
+    few.fit([*structures[seen], *rare], [*energies[seen], *curve])
+    assert few.predict(rare) == pytest.approx(curve, abs=0.45)  # random landmarks miss by 0.8

@@ -44,7 +44,7 @@ class LowRankTerm(Term):
     def __init__(self, exact: Term, molecules: int, threads: Threads) -> None:
         super().__init__(exact.landmarks, exact.owners)
         points = self.landmarks.points
-        # Random ones would miss rare surroundings, whose labels could then not be fitted.
+        # Random ones would miss rare surroundings, whose labels would then be fitted worse.
         self._points = points[farthest_points(points.numpy(force=True), RANK).tolist()]
         columns = as_columns(self._points.double())
         kernel = (as_rows(self._points.double()) @ columns.T).reciprocal_()
