@@ -17,7 +17,7 @@ from molscatter.chem.readers import from_smiles
 from molscatter.models import Neural
 from molscatter.models.file import ORGANIC_PATH
 from molscatter.models.training import rival, start
-from molscatter.models.training.blueprint import fit_model
+from molscatter.models.training.blueprint import WrongLabel, blended, fit_model
 from molscatter.molecules.bonds import BONDING_RADII
 from molscatter.molecules.molecule import Molecule
 from molscatter.molecules.quantity import Quantity
@@ -167,6 +167,13 @@ def test_many_minima_get_a_blend_with_the_kernel_which_a_refit_repeats(tmp_path,
     expected = share * transfer.assess(new).value + (1 - share) * kernel.assess(new).value
     for blend in (model, refitted):
         assert blend.assess(new).value == pytest.approx(expected, abs=1e-3)
+
+    first, both, second = (WrongLabel(row, 0.0, 1.0) for row in range(3))
+    halves = (
+        choices[0].fitted._replace(model=half, wrong_labels=dropped)
+        for half, dropped in ((transfer, [first, both]), (kernel, [both, second]))
+    )
+    assert blended(*halves, choices[0].data, model.base).wrong_labels == [both]
 
 
 def test_a_share_of_it_keeps_its_whole_forces_and_survives_saving(tmp_path, monkeypatch):
