@@ -20,7 +20,6 @@ def test_scheduled_runs_take_turns_grow_the_dataset_and_die_with_serve(user, by_
     store = Store(user.folder / "store")
     assert any(line.startswith("report:") for line in serve.stdout)
     assert len(store.labelled()) == 16
-    assert api.list("flow_runs", flow_runs={"state": {"name": {"any_": ["Skipped"]}}})
 
     def started():
         states = {"state": {"type": {"any_": ["COMPLETED", "RUNNING"]}}}
@@ -29,6 +28,7 @@ def test_scheduled_runs_take_turns_grow_the_dataset_and_die_with_serve(user, by_
 
     first, second = user.wait_for(started)
     assert first["end_time"] <= second["start_time"]
+    assert api.list("flow_runs", flow_runs={"state": {"name": {"any_": ["Skipped"]}}})
     user.wait_for(lambda: len(store) > 16)
     serve.kill()
     user.wait_for(lambda: not user.processes())

@@ -63,7 +63,7 @@ def test_the_default_model_follows_the_features_the_size_and_the_forces():
     assert default_model(READOUTS, [frame, cation] * 20).model == "neural"
     assert default_model(READOUTS, [frame] * 40 + [cation]).model == "kernel"
     assert default_model(READOUTS, [displaced("H2O", 0)] * 30_000).model == "neural"
-    assert default_model(READOUTS, [frame] * 50, [forces] * 50)[:2] == ("neural", False)
+    assert default_model(READOUTS, [frame] * 50, [forces] * 50) == ("neural", False, False)
     assert default_model(READOUTS, [frame] * 5, [forces] * 5).model == "kernel"
     assert default_model(READOUTS, [frame] * 2000, [forces] * 50 + [None] * 1950).model == "kernel"
 

@@ -240,7 +240,7 @@ class Neural(AtomwiseRegressor):
         return Loss(forces=weight * bool(data.forces), charges=CHARGE_WEIGHT * self.has_charges_)
 
     def _epochs(self, data: Examples) -> float:
-        """Two cores then take under half an hour for 1000 frames of aspirin, or 10,000 of QM9."""
+        """Two cores then take about half an hour for 1000 frames of aspirin, or 10,000 of QM9."""
         atoms = int(data.sizes.sum())
         epochs = 250 * (21_000 / atoms) ** 0.5 if data.forces else 50 * (180e3 / atoms) ** 0.3
         return self.epochs or min(epochs, MOST_EPOCHS)
