@@ -158,6 +158,18 @@ def test_intervals_cover_nine_in_ten_of_errors_that_grow_with_the_size():
     assert 0.87 <= np.mean(np.abs(errors) <= half_width) <= 0.93
 
 
+def test_small_and_large_molecules_are_covered_alike_also_after_saving():
+    random = np.random.default_rng(0)
+    training, test = dataset(30)[0], dataset(15, seed=500)[0]
+    sizes, test_sizes = (np.array([len(atoms) for atoms in part]) for part in (training, test))
+    model = fitted(training, residuals=random.normal(0, sizes))
+    restored = Uncertainty.restore(model.header(), model.arrays())
+    errors = random.normal(0, test_sizes, (100, len(test)))
+    covered = np.abs(errors) <= restored.assess(test).half_width
+    assert 0.85 < covered[:, test_sizes <= 4].mean() < 0.95
+    assert 0.85 < covered[:, test_sizes >= 9].mean() < 0.95
+
+
 @pytest.mark.parametrize("group_size", [1, 4, 70])
 def test_held_out_variances_are_those_of_a_fit_without_the_group(group_size, monkeypatch):
     monkeypatch.setattr("molscatter.models.uncertainty.variance.MAX_FEATURES", 64)

@@ -28,6 +28,10 @@ MOST_ATOMS = 2_000_000  # that stand for the domain; fitting takes about 500 byt
 PRIOR_EXPONENT, PRIOR_WEIGHT = 0.5, 50
 EXPONENTS = 0.25, 1.0
 
+# With many training molecules, the variance hardly grows with a molecule's size, but the error does.
+GROWTH_PRIOR_WEIGHT = 20  # towards no growth; 100 molecules of 5 to 40 atoms weigh as much
+GROWTHS = 0.0, 1.0
+
 
 @dataclass(frozen=True)
 class Doubt:
@@ -48,11 +52,12 @@ class Doubt:
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """Normalised conformal prediction: half width = `width` × variance^`exponent`."""
+    """Normalised conformal prediction: `width` × variance^`exponent` × atoms^`growth`."""
 
     measure: Measure
     exponent: float
     width: float
+    growth: float = 0.0
 
     @classmethod
     def fit(
@@ -76,8 +81,9 @@ class Uncertainty:
         novelty = Novelty.fit(Environments.joined(batches), groups)
         variance, held_out = Variance.fit(batches, groups)
         known = ~np.isnan(residuals)
-        exponent, width = _calibrate(errors=np.abs(residuals[known]), variances=held_out[known])
-        return cls(ByAtom(novelty=novelty, variance=variance), exponent=exponent, width=width)
+        sizes = np.concatenate([batch.sizes for batch in batches])
+        found = _calibrate(np.abs(residuals[known]), variances=held_out[known], sizes=sizes[known])
+        return cls(ByAtom(novelty=novelty, variance=variance), **found)
 
     def contrasted(self, *, own: Sequence[Structure], built: Sequence[Structure]) -> "Uncertainty":
         """A copy of one that was just fitted, which also flags force-field geometries.
@@ -95,18 +101,18 @@ class Uncertainty:
         if not len(structures):
             return Doubt(half_width=np.empty(0), novelty=np.empty(0), atom_novelty=[])
         variance, novelty, atom_novelty = self.measure(structures)
-        ends = np.cumsum([len(structure.numbers) for structure in structures])
+        sizes = np.array([len(structure.numbers) for structure in structures])
         return Doubt(
-            half_width=self.width * variance**self.exponent,
+            half_width=self.width * variance**self.exponent * sizes**self.growth,
             novelty=novelty,
-            atom_novelty=np.split(atom_novelty, ends[:-1]),
+            atom_novelty=np.split(atom_novelty, sizes.cumsum()[:-1]),
         )
 
     def header(self) -> dict[str, Any]:
         """The entries that it adds to a model file's JSON header."""
         width = None if self.width == inf else self.width  # JSON has no infinity
         fields = {"version": self.measure.version, "exponent": self.exponent, "width": width}
-        return {"uncertainty": fields}
+        return {"uncertainty": fields | {"growth": self.growth}}
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """The arrays that it adds to a model file."""
@@ -129,6 +135,7 @@ class Uncertainty:
             MEASURES[fields["version"]].restore(own),
             exponent=float(fields["exponent"]),
             width=inf if fields["width"] is None else float(fields["width"]),
+            growth=float(fields.get("growth", 0)),  # format 1 has none
         )
 
 
@@ -139,19 +146,26 @@ def _sample(structures: Sequence[Structure], residuals: Floats) -> Rows:
     return np.sort(order[sizes[order].cumsum() <= MOST_ATOMS])
 
 
-def _calibrate(*, errors: Floats, variances: Floats) -> tuple[float, float]:
-    """The exponent that follows the errors best, and the width that covers `LEVEL` of new ones."""
+def _calibrate(errors: Floats, *, variances: Floats, sizes: Rows) -> dict[str, float]:
+    """The powers that follow the errors best, and the width that covers `LEVEL` of new ones."""
     from scipy.special import betainc  # slow to import, and predictions do without it
 
     rank = ceil(LEVEL * (len(errors) + 1))
     if rank > len(errors):  # even the largest of so few is exceeded too often
-        return PRIOR_EXPONENT, inf
+        return {"exponent": PRIOR_EXPONENT, "width": inf}
     # A rank's coverage has a beta distribution, whose long tail is on the low side.
     low, high = betainc(rank, len(errors) + 1 - rank, [LEVEL - TOLERANCE, LEVEL + TOLERANCE])
     if low > 1 - high:
         rank = min(rank + 1, len(errors))
-    logs = np.log(variances) - np.log(variances).mean()
-    floor = 1e-3 * errors.mean() + np.finfo(float).tiny  # an error may be 0
-    slope = logs @ np.log(errors + floor) + PRIOR_WEIGHT * PRIOR_EXPONENT
-    exponent = float(np.clip(slope / (logs @ logs + PRIOR_WEIGHT), *EXPONENTS))
-    return exponent, float(np.sort(errors / variances**exponent)[rank - 1])
+    floored = errors + 1e-3 * errors.mean() + np.finfo(float).tiny  # an error may be 0
+    exponent = float(np.clip(_power(floored, variances, PRIOR_EXPONENT, PRIOR_WEIGHT), *EXPONENTS))
+    scales = variances**exponent
+    growth = float(np.clip(_power(floored / scales, sizes, 0, GROWTH_PRIOR_WEIGHT), *GROWTHS))
+    width = float(np.sort(errors / (scales * sizes**growth))[rank - 1])
+    return {"exponent": exponent, "growth": growth, "width": width}
+
+
+def _power(errors: Floats, causes: NDArray[Any], prior: float, weight: float) -> float:
+    """The slope of one logarithm against the other, drawn towards `prior`."""
+    logs = np.log(causes) - np.log(causes).mean()
+    return (logs @ np.log(errors) + weight * prior) / (logs @ logs + weight)
