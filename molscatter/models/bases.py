@@ -236,12 +236,12 @@ class ModelBase(Base):
             for molecule, value, own in zip(molecules, *self.surface(molecules), strict=True)
         ]
 
-    def attach_with_states(
+    def attach_with_invariants(
         self, molecules: Sequence[Molecule]
     ) -> tuple[list[Molecule], NDArray[np.floating]]:
-        """`attach`, and the last states of all the atoms from the same pass."""
-        found = potential_of(self).with_states(molecules)
-        return self._attached(molecules, found.values), found.states
+        """`attach`, and the invariants of all the atoms from the same pass."""
+        found = potential_of(self).with_invariants(molecules)
+        return self._attached(molecules, found.values), found.invariants
 
     def header(self) -> dict[str, Any]:
         return {

@@ -52,12 +52,14 @@ class Function(ABC):
         raise NotImplementedError
 
     @property
-    def reads_states(self) -> bool:
-        """Whether it is a function of the states that its start gives the atoms."""
+    def reads_invariants(self) -> bool:
+        """Whether it is a function of the invariants that its start gives the atoms."""
         return False
 
-    def of_states(self, molecules: Sequence[Structure], states: NDArray[np.floating]) -> Floats:
-        """`of_molecules`, if it `reads_states` and those are at hand, (atoms, hidden)."""
+    def of_invariants(
+        self, molecules: Sequence[Structure], invariants: NDArray[np.floating]
+    ) -> Floats:
+        """`of_molecules`, if it `reads_invariants` and those are at hand."""
         raise NotImplementedError
 
 

@@ -27,7 +27,7 @@ from molscatter.molecules.batches import batches_by_atoms
 from molscatter.molecules.geometry import count_atoms
 from molscatter.molecules.molecule import Molecule, is_built
 
-STATES_AT_ONCE = 100_000  # atoms, whose states take 50 MB
+INVARIANTS_AT_ONCE = 50_000  # atoms, whose invariants take 60 MB
 
 
 class Prediction(NamedTuple):
@@ -303,12 +303,12 @@ class Model:
 
     def _own_answers(self, molecules: Sequence[Molecule]) -> list[Answer | MolscatterError]:
         molecules, function = self._relaxed(molecules), self.predictor.function
-        if function.reads_states and isinstance(self.base, ModelBase):
+        if function.reads_invariants and isinstance(self.base, ModelBase):
             answers: list[Answer | MolscatterError] = []
             # Its base is its start, so one pass of that network serves both.
-            for batch in batches_by_atoms(molecules, STATES_AT_ONCE, count_atoms):
-                attached, states = self.base.attach_with_states(batch)
-                answers += self._qualified(function.of_states(attached, states), attached)
+            for batch in batches_by_atoms(molecules, INVARIANTS_AT_ONCE, count_atoms):
+                attached, invariants = self.base.attach_with_invariants(batch)
+                answers += self._qualified(function.of_invariants(attached, invariants), attached)
             return answers
         prepared: Sequence[Molecule | MolscatterError] = molecules
         if self.base:

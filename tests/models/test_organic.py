@@ -100,7 +100,10 @@ def test_training_starts_from_it_and_the_file_holds_all_it_needs(model, tmp_path
 
 
 def test_labels_that_it_does_not_explain_or_cover_are_learned_alone():
-    assert fit(*dataset(2)).base is None
+    structures, _ = dataset(2)
+    by_composition = [-10.0 * atoms.numbers.sum() for atoms in structures]
+    assert fit(structures, by_composition).base is None
+    assert fit(*dataset(2), model="kernel").base is None
     radicals = [displaced("CH3", seed) for seed in range(6)]
     assert fit(radicals, np.arange(6.0) - 300).base is None
     with pytest.raises(MolscatterError, match="both start from another and be from scratch"):
@@ -135,7 +138,7 @@ def test_labels_of_smiles_are_learned_at_the_geometries_that_they_belong_to(is_r
     assert np.abs(model.assess(SMILES).value - labels).mean() < 0.1
 
 
-def test_by_default_few_labels_are_learned_on_its_states_and_that_beats_the_read_outs():
+def test_by_default_few_labels_are_learned_on_its_invariants_and_that_beats_the_read_outs():
     structures, new = dataset(2)[0], dataset(1, seed=500)[0]
     labels, expected = another_theory(structures)[0], another_theory(new)[0]
     default, kernel = (fit(structures, labels, model=name) for name in (None, "kernel"))

@@ -24,12 +24,12 @@ class Evaluated(NamedTuple):
 
     values: Floats
     charges: NDArray[np.floating]
-    states: NDArray[np.floating]
+    invariants: NDArray[np.floating]
     forces: NDArray[np.floating]
 
 
 def evaluate(
-    network: Network, frames: Frames, *, forces: bool = False, states: bool = False
+    network: Network, frames: Frames, *, forces: bool = False, invariants: bool = False
 ) -> Evaluated:
     """By torch, on the network's device and in its precision."""
 
@@ -37,8 +37,8 @@ def evaluate(
         nothing = graph.offsets.new_zeros(0, 3)
         with torch.set_grad_enabled(forces), full_precision():
             outputs, pull = with_forces(network, graph) if forces else (network(graph), nothing)
-        if not states:
-            outputs = outputs._replace(states=nothing)
+        if not invariants:
+            outputs = outputs._replace(invariants=nothing)
         return Evaluated._make(tensor.numpy(force=True) for tensor in (*outputs, pull))
 
     return in_batches(compute, network, frames)

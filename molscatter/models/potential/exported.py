@@ -89,9 +89,9 @@ class ExportedForces:
         self._constants = as_arrays(constants_of(network))
 
     def evaluate(self, frames: Frames) -> Evaluated:
-        """With forces, and without states."""
+        """With forces, and without invariants."""
         return in_batches(self._compute, self.network, frames)
 
     def _compute(self, graph: Graph) -> Evaluated:
         found = program("forces")(self._constants | as_arrays(graph._asdict()))
-        return Evaluated(states=np.empty(0), **found)
+        return Evaluated(invariants=np.empty(0), **found)

@@ -46,7 +46,7 @@ class ShardedGradients:
     def backward(self, frames: Frames) -> None:
         atoms = len(frames.numbers)
         fewest = EXPORTED_SHARD_ATOMS if self.is_exported else SHARD_ATOMS
-        count = min(max(atoms // fewest, 1), len(frames), MOST_SHARDS + atoms // 1000)
+        count = min(max(atoms // fewest, 1), len(frames), MOST_SHARDS * (1 + atoms // 2000))
         shards = np.array_split(np.arange(len(frames)), count if self.network.unit.is_cpu else 1)
         if self.is_exported:
             self._backward_by_export(frames, shards)

@@ -87,8 +87,8 @@ class Potential(Function):
     def partial_charges(self, molecule: Structure) -> Floats:
         return evaluate(self._network(), Frames.of([molecule])).charges.astype(np.float64)
 
-    def with_states(self, molecules: Sequence[Structure]) -> Evaluated:
-        return evaluate(self._network(), Frames.of(molecules), states=True)
+    def with_invariants(self, molecules: Sequence[Structure]) -> Evaluated:
+        return evaluate(self._network(), Frames.of(molecules), invariants=True)
 
     @full_precision()
     @torch.enable_grad()

@@ -31,12 +31,12 @@ class Outputs(NamedTuple):
     Attributes:
         values: (frames,), in float64.
         charges: (atoms,), in elementary charges. They add up to each frame's own.
-        states: (atoms, hidden), of which each atom's share of the value is a linear function.
+        invariants: (atoms, orders, size): what each order reads of the fields at an atom.
     """
 
     values: Tensor
     charges: Tensor
-    states: Tensor
+    invariants: Tensor
 
 
 class Network(nn.Module):
@@ -71,6 +71,7 @@ class Network(nn.Module):
         elements, scales, degrees = len(readouts.elements), len(readouts.scales), readouts.L + 1
         later, half, quarter = orders - 1, (width + 1) // 2, (width + 3) // 4
         passed = min(PASSED_DEGREE, readouts.L) + 1
+        self.invariant_size = width + degrees * half
 
         # Each name has its shape, and the size that it is drawn with.
         self.by_element = {
@@ -91,7 +92,7 @@ class Network(nn.Module):
         self.by_order = {
             "shapes": ((orders, width, width), 1.0),
             "shells": ((later, width, quarter), 1.0),
-            "reader": ((orders, hidden + width + degrees * half, hidden), 1.0),
+            "reader": ((orders, hidden + self.invariant_size, hidden), 1.0),
             "reader_bias": ((orders, 1, hidden), 0.0),
             "writer": ((orders, hidden, hidden), 0.5),
             "to_sources": ((later, hidden, width), 1.0),
@@ -144,7 +145,7 @@ class Network(nn.Module):
         gaussians = self.tables.gaussians(near_squares)
         radial = silu(torch.addmm(start, gaussians, weights["radial_reader"])) * taper[:, None]
         harmonics = self.tables.harmonics(directions).index_select(0, graph.pairs)
-        states = self._scatter(
+        states, invariants = self._scatter(
             graph,
             harmonics=harmonics * self.tables.parities(graph.signs),
             radial=radial.index_select(0, graph.pairs),
@@ -158,8 +159,8 @@ class Network(nn.Module):
             if self.is_dipole:
                 moments = graph.total(charges[:, None] * graph.positions)
                 lengths = (moments.square().sum(1) + 1e-10).sqrt()
-                return Outputs(lengths.double() * DEBYE_PER_E_ANGSTROM, charges, states)
-            return Outputs(graph.total(values.double()), charges, states)
+                return Outputs(lengths.double() * DEBYE_PER_E_ANGSTROM, charges, invariants)
+            return Outputs(graph.total(values.double()), charges, invariants)
 
         contact = torch.zeros_like(raw).index_add(0, graph.first[:near], taper)
         contact = contact.index_add(0, graph.second[:near], taper)
@@ -173,17 +174,17 @@ class Network(nn.Module):
             0, graph.first, by_pair + pad(repulsion, (0, by_pair.shape[0] - near))
         )
         values = torch.lerp((values + own).double(), self.free_atoms.double()[graph.species], free)
-        return Outputs(graph.total(values), charges, states)
+        return Outputs(graph.total(values), charges, invariants)
 
     def _scatter(
         self, graph: Graph, *, harmonics: Tensor, radial: Tensor, weights: Weights
-    ) -> Tensor:
-        """The last states, (atoms, hidden), from the slots' two factors of the wavelets."""
+    ) -> tuple[Tensor, Tensor]:
+        """The last states and the invariants, from the slots' two factors of the wavelets."""
         states = weights["state_start"].index_select(0, graph.species)
         harmonics = harmonics.view(states.shape[0], -1, harmonics.shape[1]).mT
         sources = graph.gather(weights["far_source"].index_select(0, graph.species))
         sources = sources + weights["near_source"].index_select(0, graph.species)[:, None]
-        fields = states.new_zeros(())
+        fields, invariants = states.new_zeros(()), []
         for order in range(self.orders):
             weight = {name: weights[key] for name, key in self._keys[order].items()}
             summed = torch.bmm(harmonics, sources * (radial @ weight["shapes"]).view_as(sources))
@@ -198,6 +199,7 @@ class Network(nn.Module):
                 products = self.tables.product(left, right)
                 fields = torch.baddbmm(fields, products, weight["from_products"])
             seen = torch.cat([states, fields[0], self.tables.invariants(left, right)], dim=1)
+            invariants.append(seen[:, -self.invariant_size :])
             seen = silu(torch.addmm(weight["reader_bias"], seen, weight["reader"]))
             states = torch.addmm(states, seen, weight["writer"])
             if order == 0:
@@ -205,7 +207,7 @@ class Network(nn.Module):
             if not is_last:
                 sources = graph.gather(states @ weight["to_sources"])
                 fields = fields + _passed(graph, radial, fields, weight)
-        return states
+        return states, torch.stack(invariants, dim=1)
 
     def arranged(self) -> Weights:
         """The parameters in the forms that `forward` reads: by order, by lm, and by pair."""

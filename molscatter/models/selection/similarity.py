@@ -16,7 +16,7 @@ from molscatter.models.model import Model
 from molscatter.models.potential.kind import Potential
 from molscatter.models.predictor import Predictor
 from molscatter.models.solvers.threads import Threads, reproducible_threads
-from molscatter.models.transfer.embedding import states_of
+from molscatter.models.transfer.embedding import invariants_of
 from molscatter.molecules.molecule import Molecule
 from molscatter.scattering.devices import best_device
 from molscatter.scattering.precision import full_precision
@@ -46,8 +46,8 @@ def _points(
     """With each element's gain. A molecule that has a row of features counts as one atom."""
     descriptor = predictor.descriptor
     if isinstance(predictor.function, Potential):
-        states, owners = states_of(predictor.function, molecules)
-        return Atoms(_scaled(states), owners), [1.0] * len(owners)
+        invariants, owners = invariants_of(predictor.function, molecules)
+        return Atoms(_scaled([own.flatten(1) for own in invariants]), owners), [1.0] * len(owners)
     if predictor.kind is KERNEL:
         assert isinstance(descriptor, Readouts)
         fitted = descriptor, predictor.parameters, predictor.state, best_device(), torch.float32

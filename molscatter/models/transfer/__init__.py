@@ -1,1 +1,1 @@
-"""The kernel, on the states that a trained potential gives its atoms."""
+"""The kernel, on the invariants that a trained potential gives its atoms."""

@@ -46,8 +46,11 @@ class Blend(TransferFunction):
     def of_molecules(self, molecules: Sequence[Structure]) -> Floats:
         return self._mixed(super().of_molecules(molecules), self._partner.of_inputs(molecules))
 
-    def of_states(self, molecules: Sequence[Structure], states: NDArray[np.floating]) -> Floats:
-        return self._mixed(super().of_states(molecules, states), self._partner.of_inputs(molecules))
+    def of_invariants(
+        self, molecules: Sequence[Structure], invariants: NDArray[np.floating]
+    ) -> Floats:
+        own = super().of_invariants(molecules, invariants)
+        return self._mixed(own, self._partner.of_inputs(molecules))
 
     def with_forces(self, molecules: Sequence[Structure]) -> tuple[Floats, list[Floats]]:
         own, other = super().with_forces(molecules), self._partner.function.with_forces(molecules)

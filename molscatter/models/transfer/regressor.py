@@ -1,4 +1,4 @@
-"""Fitting the kernel to a potential's states."""
+"""Fitting the kernel to a potential's invariants."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,15 +15,14 @@ from molscatter.models.potential.kind import potential_of
 from molscatter.models.potential.regressor import ARCHITECTURE
 from molscatter.models.regressor import RandomState
 from molscatter.models.solvers.threads import Threads
-from molscatter.models.transfer.embedding import StateEmbedding, states_of
+from molscatter.models.transfer.embedding import TransferEmbedding, invariants_of
 from molscatter.models.transfer.kind import TRANSFER
-from molscatter.models.transfer.space import StateSpace
 from molscatter.molecules.geometry import Structure
 from molscatter.scattering.devices import best_device
 
 
 class Transfer(Kernel):
-    """`Kernel`, on the states in which a trained potential describes each atom's surroundings.
+    """`Kernel`, on the invariants in which a trained potential describes each atom's surroundings.
 
     Its metric is fixed. Learning one gained nothing on 1000 molecules, and doubled the time.
 
@@ -36,12 +35,13 @@ class Transfer(Kernel):
 
     kind = TRANSFER
     readouts = None  # they are the potential's
+    algorithm_version = 4
     steps = 0
 
     def __init__(
         self,
         start: Any = None,
-        tolerance: float = 3e-3,
+        tolerance: float = 7e-4,
         drop_outliers: bool = True,
         random_state: RandomState = 0,
     ) -> None:
@@ -64,10 +64,10 @@ class Transfer(Kernel):
         return checked
 
     def _embedding(self, structures: Sequence[Structure], threads: Threads, seed: int) -> Embedding:
-        space = StateSpace(self.readouts_, self.parameters()["hidden"]).to(best_device())
+        space = self._new_module().space.to(best_device())
         potential = potential_of(self._start())
-        space.initialise(states_of(potential, sample_of(structures, seed)).points)
-        return StateEmbedding(space, threads, potential)
+        space.initialise(invariants_of(potential, sample_of(structures, seed)).points)
+        return TransferEmbedding(space, threads, potential)
 
     def _keep(self, module: torch.nn.Module) -> None:
         """The fitted space, beside a copy of the potential's network."""

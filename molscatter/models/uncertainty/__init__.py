@@ -28,7 +28,7 @@ MOST_ATOMS = 2_000_000  # that stand for the domain; fitting takes about 500 byt
 PRIOR_EXPONENT, PRIOR_WEIGHT = 0.5, 50
 EXPONENTS = 0.25, 1.0
 
-# With many training molecules, the variance hardly grows with a molecule's size, but the error does.
+# With many training molecules, the variance hardly grows with the size, but the error does.
 GROWTH_PRIOR_WEIGHT = 20  # towards no growth; 100 molecules of 5 to 40 atoms weigh as much
 GROWTHS = 0.0, 1.0
 
