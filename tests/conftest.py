@@ -30,9 +30,13 @@ def with_organic(shipped_start, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def without_workers():
-    """Jobs run in this process, for modules that are not about workers. Each would import PySCF."""
+def quick_dft():
+    """For modules that only need some labels. Jobs run in this process, on the coarsest grid."""
+    from molscatter.chem.dft.hamiltonian import Grid, Hamiltonian
+
+    use_grid = Hamiltonian.use_grid
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Hamiltonian, "use_grid", lambda self, _: use_grid(self, Grid.DRAFT))
         patch.setattr(Pool, "run", lambda _, *arguments, **options: run_here(*arguments, **options))
         yield
 

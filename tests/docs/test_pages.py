@@ -35,7 +35,7 @@ def name_of(page):
     return page.name
 
 
-@pytest.mark.usefixtures("without_workers")
+@pytest.mark.usefixtures("quick_dft")
 @pytest.mark.filterwarnings("ignore::molscatter.UnfamiliarWarning")
 @pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=name_of)
 def test_examples_run(page, tmp_path, monkeypatch):

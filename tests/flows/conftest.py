@@ -44,11 +44,11 @@ class User:
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")}
         self.environment |= {"HOME": str(self.home), "TMPDIR": str(self.scratch)}
 
-    def start(self, *arguments, module="molscatter", environment=None):
+    def start(self, *arguments, module="molscatter"):
         return subprocess.Popen(
             [sys.executable, "-m", module, *map(str, arguments)],
             cwd=self.folder,
-            env=self.environment | (environment or {}),
+            env=self.environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

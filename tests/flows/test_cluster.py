@@ -3,6 +3,7 @@ import json
 import psutil
 
 from molscatter.storage.store import Store
+from tests.commands import Command
 
 
 def test_a_killed_worker_costs_only_its_own_task(user, api, tiny):
@@ -17,17 +18,17 @@ def test_a_killed_worker_costs_only_its_own_task(user, api, tiny):
         next(line for line in worker.stderr if "Registered to" in line)
     address = json.loads(file.read_text())["address"]
     (user.folder / "recipe.toml").write_text(f"{tiny}dask = '{address}'")
-    run = user.start("run", "recipe.toml", environment=api.environment)
+    run = Command(["run", "recipe.toml"], user.folder, user.environment | api.environment)
 
     store = Store(user.folder / "store")
-    user.wait_for(lambda: len(store.labelled()) or run.poll() is not None)
+    user.wait_for(lambda: len(store.labelled()) or not run.process.is_alive())
     victim = next(worker for worker in workers if psutil.Process(worker.pid).children())
     orphans = psutil.Process(victim.pid).children()
     victim.kill()
     assert 0 < len(store.labelled()) < 16
 
-    output, log = run.communicate()
-    assert "labelled 16 molecules" in output, log
+    result = run.finished()
+    assert "labelled 16 molecules" in result.stdout, result.stderr
     assert len(store.labelled()) == 16
     assert not store.failures()
     assert not set(orphans) & set(user.processes())

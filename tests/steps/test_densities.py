@@ -42,7 +42,7 @@ from molscatter.steps.train import train
 from molscatter.storage.store import Store
 from tests.samples import displaced
 
-pytestmark = pytest.mark.usefixtures("without_workers")
+pytestmark = pytest.mark.usefixtures("quick_dft")
 
 GOOD, CHEAP = Method("pbe", "6-31g"), Method("slater", "sto-3g")
 TARGET = f"atomization_energy@{GOOD}"

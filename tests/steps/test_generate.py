@@ -1,6 +1,4 @@
 import signal
-import subprocess
-import sys
 import time
 
 import numpy as np
@@ -14,6 +12,7 @@ from molscatter.errors import MolscatterError
 from molscatter.steps import generate as step
 from molscatter.steps.generate import generate
 from molscatter.storage.store import Store
+from tests.commands import Command
 
 
 def contents(store):
@@ -60,21 +59,19 @@ def test_relaxation_at_the_dft_level(tmp_path):
     assert np.linalg.norm(relaxed.positions[0] - relaxed.positions[1]) > 1.0
 
 
+def with_small_batches():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    step.BATCH_GEOMETRIES = 40
+
+
 def test_ctrl_c_stops_it_and_keeps_whole_batches(tmp_path):
-    command = [sys.executable, "-m", "molscatter", "generate", "--max-heavy", "9", "--workers", "2"]
-    with subprocess.Popen(
-        [*command, "--count", "100000"],
-        cwd=tmp_path,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        while not len(Store(tmp_path / "store")) and process.poll() is None:
-            time.sleep(0.1)
-        process.send_signal(signal.SIGINT)
-        try:
-            assert process.wait(timeout=120) == 130
-        finally:
-            process.kill()
-    assert 0 < len(Store(tmp_path / "store")) < 2000
+    arguments = ["generate", "--max-heavy", 9, "--workers", 2, "--count", 100_000]
+    command = Command(arguments, tmp_path, prepare=with_small_batches)
+    while not len(Store(tmp_path / "store")) and command.process.is_alive():
+        time.sleep(0.1)
+    command.process.interrupt()
+    assert command.finished().returncode == 130
+    assert 0 < len(Store(tmp_path / "store")) < 400
 
 
 def test_the_command(cli, tmp_path):

@@ -33,7 +33,7 @@ from molscatter.steps.train import train
 from molscatter.storage.store import Store
 from tests.samples import NAMES, dataset, displaced, morse, write_dataset
 
-pytestmark = pytest.mark.usefixtures("without_workers")
+pytestmark = pytest.mark.usefixtures("quick_dft")
 
 ENERGY = {"atomization_energy": Quantity("kcal/mol", is_energy=True)}
 
