@@ -50,7 +50,11 @@ def _with_usable_inputs(model: Model, record: Record) -> Record:
 
 
 def _with_origin_noted(model: Model, record: Record) -> Record:
-    note = model.geometries.remark(record.molecule) if record.molecule else ""
+    if not record.molecule:
+        return record
+    note = model.geometries.remark(record.molecule)
+    if model.model_for(record.molecule).geometries.needs_relaxing(record.molecule):
+        note = "relaxed to its lowest conformer"
     return replace(record, notes=(*record.notes, note)) if note else record
 
 

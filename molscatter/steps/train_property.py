@@ -103,7 +103,8 @@ class PropertyTraining:
         checkpoints = self.store.path / CHECKPOINTS / self.key
         blueprint = replace(self.blueprint, checkpoints=checkpoints)
         data = replace(self.data, features=self._features())
-        say(f"fitting {blueprint.model} to all {len(data)} molecules")
+        is_open = blueprint.has_rival or (blueprint.may_transfer and self.start)
+        say(f"fitting {'the candidates' if is_open else blueprint.model} to {len(data)} molecules")
         choice, rows = fit_with_rival(blueprint, data, self.start)
         fitted, evaluation = choice.fitted, self._evaluation(choice, rows)
         model, molecules = fitted.model, choice.data.molecules

@@ -82,6 +82,7 @@ def test_the_command_line_knows_it_by_name_and_it_refuses_what_it_never_saw(cli)
     done = cli("predict", "organic", *smiles)
     ethanol, radical, selenol = csv.DictReader(io.StringIO(done.stdout))
     assert float(ethanol["lower"]) < float(ethanol["prediction"]) == pytest.approx(-811, abs=6)
+    assert ethanol["note"].endswith("(mmff94); relaxed to its lowest conformer")
     assert "radical" in radical["error"] and "Se" in selenol["error"] and done.returncode == 3
 
 
