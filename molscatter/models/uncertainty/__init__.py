@@ -168,4 +168,4 @@ def _calibrate(errors: Floats, *, variances: Floats, sizes: Rows) -> dict[str, f
 def _power(errors: Floats, causes: NDArray[Any], prior: float, weight: float) -> float:
     """The slope of one logarithm against the other, drawn towards `prior`."""
     logs = np.log(causes) - np.log(causes).mean()
-    return (logs @ np.log(errors) + weight * prior) / (logs @ logs + weight)
+    return float((logs @ np.log(errors) + weight * prior) / (logs @ logs + weight))
