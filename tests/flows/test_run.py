@@ -18,7 +18,7 @@ from tests.samples import write_dataset
 
 
 def test_a_run_leaves_only_its_results_and_a_second_recomputes_nothing(user, api, tiny):
-    tiny = tiny.replace("from_scratch = true\nfolds = 0", "folds = 2").replace("svwn", "hf")
+    tiny = tiny.replace("from_scratch = true\nfolds = 0", "folds = 2")
     first = user.run(tiny)
     assert first.returncode == 0, first.stderr
     assert not user.processes()
@@ -130,7 +130,7 @@ def train_operators_briefly():
 def test_a_recipe_labels_what_its_operator_and_its_delta_need(user, api):
     recipe = """
         generate = { elements = ["C", "O"], max_heavy = 2, count = 8 }
-        label = { xc = "hf", basis = "3-21g" }
+        label = { xc = "svwn", basis = "3-21g" }
         train = [
             { target = "electron_density", folds = 0, out = "density.model" },
             { delta = "HF/STO-3G", model = "ridge", folds = 0, out = "delta.model" },
@@ -138,5 +138,5 @@ def test_a_recipe_labels_what_its_operator_and_its_delta_need(user, api):
     """
     result = user.run(recipe, api.environment, prepare=train_operators_briefly)
     assert result.returncode == 0, result.stderr
-    assert load_model(user.folder / "density.model").method == "hf/3-21g"
+    assert load_model(user.folder / "density.model").method == "svwn/3-21g"
     assert load_model(user.folder / "delta.model").base.name == "atomization_energy@hf/sto-3g"
