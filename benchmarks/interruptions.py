@@ -80,8 +80,6 @@ def run(folder, store, command, kind=None, moment=None):
 
 def prepare(most_bytes):
     os.setsid()
-    # A background job inherits it as ignored.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     if most_bytes is not None:
         sys.dont_write_bytecode = True
         resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))

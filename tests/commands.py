@@ -60,6 +60,7 @@ def _main(arguments, folder, environment, outputs, prepare):
     # The inherited streams remember that they were files.
     sys.stdout, sys.stderr = (os.fdopen(each, "w", buffering=1, closefd=False) for each in (1, 2))
     sys.argv = arguments
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C
     if prepare:
         prepare()
     from molscatter.cli import main

@@ -1,4 +1,3 @@
-import signal
 import time
 
 import numpy as np
@@ -60,7 +59,6 @@ def test_relaxation_at_the_dft_level(tmp_path):
 
 
 def with_small_batches():
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     step.BATCH_GEOMETRIES = 40
 
 
